@@ -1,0 +1,1 @@
+"""Constraints on w from one sample."""

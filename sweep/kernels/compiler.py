@@ -1,0 +1,78 @@
+"""Compiler options and the on-disk cache of compiled kernels, in one place."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+from sweep.progress import log
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, which SIMD needs. NaN and infinity keep their meaning.
+OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, and keep the machine code between runs."""
+    return _compile(function)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only other kernels call, and that allocates nothing.
+
+    It is built without reference counting, whose atomic operations on every array argument
+    would cost more than a small function's arithmetic.
+    """
+    options = {"_nrt": False, "no_cpython_wrapper": False, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**OPTIONS, **options)(function))
+
+
+def _compile(function: Function) -> Function:
+    compiled = numba.njit(**OPTIONS)(function)
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path()) / "snia-sweep"
+    previous = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(root / _fingerprint(function.__module__.rpartition(".")[2]))
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # nowhere is writable: compile in every process
+        pass
+    finally:
+        numba.config.CACHE_DIR = previous
+    return cast(Function, compiled)
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    """Hash a kernel module with those it imports: Numba's own cache misses an edit to a callee."""
+    source = Path(__file__).with_name(f"{module}.py").read_text(encoding="utf-8")
+    imported = re.findall(r"^from sweep\.kernels\.(\w+) import", source, flags=re.MULTILINE)
+    return hashlib.sha256("".join([source, *map(_fingerprint, imported)]).encode()).hexdigest()[:16]
+
+
+class _Announcer(event.Listener):
+    """Explain the wait, once, when a kernel is not in the cache."""
+
+    announced = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        if not self.announced and compilation.data["dispatcher"].py_func.__module__.startswith("sweep."):
+            self.announced = True
+            log.info("Compiling kernels for this machine. This happens once; the result is cached.")
+
+    def on_end(self, compilation: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,1 @@
+"""From light curves to pools: read, fit, simulate."""

@@ -1,0 +1,1 @@
+"""Reductions from a cube to labelled arrays."""

@@ -1,0 +1,1 @@
+"""Fit tables, and their preparation for drawing."""

@@ -1,0 +1,1 @@
+"""Users' own classifiers, scored by what they do to w."""

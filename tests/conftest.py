@@ -1,0 +1,49 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real tables and reference values, which is not part of the repository."""
+    if not (SHARED / "reference").is_dir():
+        pytest.skip("needs the real tables and reference values in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the `sweep` command as a user would."""
+
+    def run(*args, cwd=None, env=None):
+        command = [sys.executable, "-m", "sweep", *map(str, args)]
+        return subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A small Dask cluster in this process, which spares each test the start of its own."""
+    from distributed import Client
+
+    with Client(
+        processes=False,
+        n_workers=1,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        protocol="tcp://",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        set_as_default=False,
+    ) as client:
+        yield client
