@@ -200,6 +200,31 @@ class Cluster(Settings):
     workers: Count | None = None
     scheduler: str | None = None
     slurm: bool = False
+    allocation: bool = False
+    jobs: Annotated[Count, Field(le=10_000)] | None = None
+    cores: Count | None = None
+    memory: str | None = None
+    walltime: str | None = None
+    partition: str | None = None
+    account: str | None = None
+    interface: str | None = None
+    scheduler_interface: str | None = None
+    directives: tuple[str, ...] = ()
+
+    @field_validator("*")
+    @classmethod
+    def _one_line(cls, value: Any) -> Any:
+        for text in value if isinstance(value, tuple) else (value,):
+            if isinstance(text, str) and not (text.strip() and text.isprintable()):
+                raise ValueError(f"expected one line of text, not {text!r}")
+        return value
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        chosen = [key for key in ("workers", "scheduler", "slurm", "allocation") if getattr(self, key)]
+        if len(chosen) > 1:
+            raise ValueError(f"{chosen[0]} and {chosen[1]} are different places to run; choose one")
+        return self
 
 
 class Spec(Settings):
