@@ -1,0 +1,91 @@
+"""The built-in pools: emulated SALT2 fits at the sizes of the paper's Table 1. See docs/pools.md."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sweep.errors import SweepError
+from sweep.kernels.compiler import Floats
+from sweep.pools import paper
+from sweep.pools.emulator import Mixture, to_fits
+from sweep.pools.pool import IA
+
+#: Written by scripts/fit_builtin_pools.py.
+PARAMETERS = Path(__file__).with_name("builtin.json")
+ANCHOR = "lowz"
+
+
+class BuiltinSurvey(NamedTuple):
+    """What goes with a built-in pool. The fields are those of `sweep.pools.pool.Pool`."""
+
+    population: dict[str, float]
+    classifiers: dict[str, dict[str, float]]
+    submitted: dict[str, int]
+    borrowed: dict[str, str]
+
+
+def builtin_survey(name: str) -> BuiltinSurvey:
+    """Describe the survey "ddf" or "wfd" without generating it."""
+    name = _known(name)
+    classes = _parameters()[name]["classes"]
+    return BuiltinSurvey(
+        population=dict(paper.population(name)),
+        classifiers={"fiducial": dict(paper.FIDUCIAL[name])},
+        submitted=paper.submitted(name),
+        borrowed={label: model["borrowed"] for label, model in classes.items() if "borrowed" in model},
+    )
+
+
+def builtin_pool(name: str) -> pd.DataFrame:
+    """Generate the pool "ddf" (10,228 rows) or "wfd" (1,094,829), the same every time.
+
+    The columns are `read_pool`'s. Rows are grouped by class, and in random order within a class.
+    """
+    name = _known(name)
+    return _generate(name, paper.population(name))
+
+
+def builtin_anchor() -> pd.DataFrame:
+    """Generate the 147 low-redshift Ia, in `read_pool`'s columns."""
+    return _generate(ANCHOR, {IA: paper.ANCHOR_SIZE})
+
+
+def _known(name: str) -> str:
+    if name.lower() not in paper.TABLE_1:
+        raise SweepError(f"no built-in pool is called {name!r}; there are {' and '.join(paper.TABLE_1)}")
+    return name.lower()
+
+
+@cache
+def _parameters() -> dict[str, Any]:
+    return json.loads(PARAMETERS.read_text(encoding="utf-8"))["surveys"]
+
+
+def _generate(name: str, sizes: dict[str, int]) -> pd.DataFrame:
+    survey, total = _parameters()[name], sum(sizes.values())
+    numbers: dict[str, Floats] = {}
+    start = 0
+    for label, size in sizes.items():
+        mixture = Mixture.from_components(survey["classes"][label]["components"])
+        for _, points in mixture.draw(size, f"{name} {label}"):
+            fits = to_fits(points, survey["z_range"])
+            numbers = numbers or {column: np.empty(total) for column in fits}
+            for column, values in fits.items():
+                numbers[column][start : start + values.size] = values
+            start += points.shape[1]
+    serials = pa.array(np.arange(1, total + 1)).cast(pa.string())
+    columns = {
+        "id": pd.array(pc.binary_join_element_wise(name, serials, "-"), dtype="string[pyarrow]"),
+        "class": pd.Categorical(list(sizes), categories=list(sizes)).repeat(list(sizes.values())),
+        "field": pd.Categorical([name.upper()]).repeat(total),
+        "z": numbers.pop("z"),
+        "z_hel": numbers.pop("z_hel"),
+        "vpec_err": np.full(total, survey["vpec_err"]),
+    }
+    return pd.DataFrame(columns | numbers, copy=False)
