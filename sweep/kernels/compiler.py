@@ -35,8 +35,12 @@ def helper(function: Function) -> Function:
     It is built without reference counting, whose atomic operations on every array argument
     would cost more than a small function's arithmetic.
     """
-    options = {"_nrt": False, "no_cpython_wrapper": False, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(**OPTIONS, **options)(function))
+    return cast(Function, numba.njit(**OPTIONS, _nrt=False, no_cfunc_wrapper=True)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a `helper` into its callers, so that a loop which calls it can still use SIMD."""
+    return cast(Function, numba.njit(**OPTIONS, _nrt=False, no_cfunc_wrapper=True, forceinline=True)(function))
 
 
 def _compile(function: Function) -> Function:

@@ -1,0 +1,67 @@
+"""Many cells in one call: every case of a run of trials."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sweep.kernels.cell import Workspace, analyse, compare
+from sweep.kernels.compiler import Floats, Ints, helper, kernel
+from sweep.kernels.draw import draw
+
+
+class Plan(NamedTuple):
+    """What to draw in each trial.
+
+    A stream is one shuffle of one class: stream s shuffles `members[first[s]:last[s]]` with `keys[s]`
+    into `drawn[offset[s]:offset[s + 1]]`. Case c is the anchor, then the first `takes[c, s]` of
+    each stream. Case 0 is the one that the others are compared with.
+    """
+
+    members: Ints
+    keys: NDArray[np.uint64]
+    first: Ints
+    last: Ints
+    offset: Ints
+    takes: Ints
+    anchor_size: int
+    drawn: Ints
+    index: Ints
+
+
+@helper
+def _shuffle(plan: Plan, trial: int) -> None:
+    for s in range(plan.keys.size):
+        drawn = plan.drawn[plan.offset[s] : plan.offset[s + 1]]
+        draw(plan.members[plan.first[s] : plan.last[s]], plan.keys[s], trial, drawn)
+    for i in range(plan.anchor_size):
+        plan.index[i] = i
+
+
+@helper
+def _assemble(plan: Plan, case: int) -> int:
+    """Write a case's rows to the start of `plan.index`, and return their number."""
+    size = plan.anchor_size
+    for s in range(plan.keys.size):
+        source, target = plan.drawn[plan.offset[s] :], plan.index[size:]
+        for i in range(plan.takes[case, s]):
+            target[i] = source[i]
+        size += plan.takes[case, s]
+    return size
+
+
+@kernel
+def cell_index(plan: Plan, case: int, trial: int) -> Ints:
+    """The rows of one cell."""
+    _shuffle(plan, trial)
+    return plan.index[: _assemble(plan, case)].copy()
+
+
+@kernel
+def sweep_trials(space: Workspace, rows: Floats, plan: Plan, first: int, results: Floats, log_p: Floats) -> None:
+    """Fill `results` (case, trial, RESULTS) and `log_p` (case, trial, w) for the trials from `first` on."""
+    for t in range(results.shape[1]):
+        _shuffle(plan, first + t)
+        for case in range(results.shape[0]):
+            analyse(space, rows, plan.index[: _assemble(plan, case)], results[case, t], log_p[case, t])
+            compare(space, results[0, t], log_p[0, t], results[case, t], log_p[case, t])

@@ -1,0 +1,109 @@
+"""One sample, sorted into redshift bins and laid out in columns for SIMD.
+
+The sample is a stack: loading a list of rows keeps whatever it shares with the start of the last
+list, so paired cases pay only for the rows in which they differ. Within a bin the rows stand in
+the order of the list, so no sum depends on what was loaded before.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sweep.kernels.compiler import Floats, Ints, helper, inlined
+
+BINS = 30
+LANES = 8
+
+# Columns of a pool's rows. Y is m - bias - mu_ref, with (1 + z_hel) in mu_ref; HELIO turns that
+# into (1 + z). T is the position in the redshift bin, linear in mu_ref, from -1 to 1.
+Y, X1, C, VAR_M, VAR_X1, VAR_C, COV_M_X1, COV_M_C, COV_X1_C, T, HELIO, BIN = range(12)
+# In a sample the bin is implicit, and its column holds 1 for an object, 0 for padding or an outlier.
+KEEP = BIN
+COLUMNS = 12
+
+
+class Sample(NamedTuple):
+    """Bin b occupies `data[:, start[b] : start[b] + count[b]]`; `kept[b]` of those are no outliers."""
+
+    data: Floats
+    start: Ints
+    count: Ints
+    kept: Ints
+    loaded: Ints
+    slot: Ints
+
+
+def empty_sample(size: int) -> Sample:
+    """Room for up to `size` objects."""
+    # An odd number of cache lines per column, so that the columns do not compete for cache sets.
+    capacity = LANES * ((size + size // 4) // LANES + 5 * BINS | 1)
+    buffer = np.zeros(COLUMNS * capacity + LANES)
+    skip = -buffer.ctypes.data % (8 * LANES) // 8
+    data = buffer[skip : skip + COLUMNS * capacity].reshape(COLUMNS, capacity)
+    data[VAR_M] = 1.0
+    start, count, kept, loaded, slot = (np.zeros(n, np.int64) for n in (BINS + 1, BINS, BINS, size, size))
+    return Sample(data, start, count, kept, loaded, slot)
+
+
+@inlined
+def span(sample: Sample, b: int) -> tuple[np.uint64, np.uint64]:
+    """The slots of bin b, padded to whole vectors. Unsigned, which spares a test for negative indices."""
+    padded = (sample.count[b] + LANES - 1) // LANES * LANES
+    return np.uint64(sample.start[b]), np.uint64(sample.start[b] + padded)
+
+
+@helper
+def load(sample: Sample, rows: Floats, index: Ints) -> None:
+    """Make the sample hold `rows[index]`, with no outlier cut. `rows` must be the same at every call."""
+    data, start, count, kept, loaded, slot = sample
+    size = 0
+    for b in range(BINS):
+        size += count[b]
+        if kept[b] < count[b]:
+            data[KEEP, start[b] : start[b] + count[b]] = 1.0
+
+    shared, most = 0, min(size, index.size)
+    while shared < most and loaded[np.uint64(shared)] == index[np.uint64(shared)]:
+        shared += 1
+    for i in range(shared, size):
+        data[KEEP, slot[i]] = 0.0
+    for b in range(BINS):
+        while count[b] > 0 and data[KEEP, start[b] + count[b] - 1] == 0.0:
+            count[b] -= 1
+
+    if not _push(sample, rows, index, shared):
+        _lay_out(sample, rows, index)
+        _push(sample, rows, index, np.int64(0))
+    for b in range(BINS):
+        kept[b] = count[b]
+
+
+@helper
+def _push(sample: Sample, rows: Floats, index: Ints, first: int | np.int64) -> bool:
+    """Append `rows[index[first:]]`, unless a bin runs out of room."""
+    data, start, count, _, loaded, slot = sample
+    for i in range(first, index.size):
+        row = np.uint64(index[i])
+        b = np.uint64(rows[row, BIN])
+        at = np.uint64(start[b] + count[b])
+        if at >= np.uint64(start[1:][b]):
+            return False
+        for column in range(BIN):
+            data[column, at] = rows[row, column]
+        data[KEEP, at] = 1.0
+        count[b] += 1
+        loaded[i], slot[i] = index[i], at
+    return True
+
+
+@helper
+def _lay_out(sample: Sample, rows: Floats, index: Ints) -> None:
+    """Empty the sample, and give each bin a quarter more room than these rows need."""
+    data, start, count = sample.data, sample.start, sample.count
+    data[KEEP, :] = 0.0
+    count[:] = 0
+    for row in index:
+        count[int(rows[row, BIN])] += 1
+    for b in range(BINS):
+        start[b + 1] = start[b] + LANES * ((count[b] + count[b] // 4) // LANES + 4)
+    count[:] = 0
