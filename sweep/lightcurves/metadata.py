@@ -1,0 +1,123 @@
+"""What is known of each object before its fit: redshift, dust, field and truth."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from sweep.errors import SweepError
+from sweep.kernels.distance import LIGHT_SPEED
+from sweep.lightcurves.batch import OBJECT_COLUMNS
+from sweep.progress import log
+
+ID_NAMES = ("object_id", "id", "object", "objid", "snid", "cid", "name")
+
+#: Redshifts for distances, best first, each with the names of the heliocentric one that goes with it.
+#: Truth is never paired with a measured redshift, which in a simulation may be photometric.
+_HELIOCENTRIC = ("z_hel", "zhel", "z_helio", "redshift_helio")
+_REDSHIFTS = {
+    "true_z": (),
+    "sim_redshift_cmb": ("sim_redshift_helio",),
+    "sim_zcmb": ("sim_zhelio",),
+    **dict.fromkeys(("z", "zhd", "z_cmb", "zcmb", "redshift", "redshift_final"), _HELIOCENTRIC),
+    **dict.fromkeys((*_HELIOCENTRIC, "hostgal_specz", "specz", "z_spec"), ()),
+}
+_PHOTOMETRIC = ("hostgal_photoz", "photoz", "photo_z", "z_phot", "zphot")
+#: A redshift whose stated error is larger than this is photometric.
+_SPECTROSCOPIC_ERROR = 0.01
+# Kaggle's `distmod` is absent on purpose: it is computed from the photometric redshift.
+_NAMES = {
+    "mwebv": ("mwebv", "mw_ebv", "ebv_mw", "ebv"),
+    "mu_true": ("mu_true", "true_distmod", "sim_dlmu", "sim_dlmag"),
+    "vpec_err": ("vpec_err", "vpecerr"),
+    "ddf": ("ddf_bool", "ddf"),
+    "field": ("field",),
+    "class": ("class", "true_target", "target", "sim_gentype", "sim_type_index"),
+}
+_TEXT = ("id", "field", "class", "ddf")
+_FLAGS = {"1": "DDF", "1.0": "DDF", "true": "DDF", "0": "WFD", "0.0": "WFD", "false": "WFD"}
+
+
+@dataclass(frozen=True)
+class ObjectColumns:
+    """Which of a table's columns hold each fact about an object.
+
+    Attributes
+    ----------
+    table
+        The table's name, for messages.
+    names
+        The table's column for each fact that it has.
+    """
+
+    table: str
+    names: dict[str, str]
+
+    @classmethod
+    def choose(cls, table: str, find: Callable[..., str | None], redshift: str | None) -> "ObjectColumns":
+        """Choose among a header's columns. `find` returns the first of its arguments that is present."""
+        names = {"id": find(*ID_NAMES)} | {fact: find(*aliases) for fact, aliases in _NAMES.items()}
+        z = find(redshift) if redshift else find(*_REDSHIFTS)
+        if redshift and z is None:
+            raise SweepError(f"{table}: no column {redshift!r} to take the redshift from")
+        if z is None and (photometric := find(*_PHOTOMETRIC)):
+            raise SweepError(
+                f"{table}: its only redshift is photometric; to fit at it, pass --redshift {photometric}"
+            )
+        if z is not None:
+            names |= {"z": z, "z_hel": find(*_REDSHIFTS.get(z.lower(), ()))}
+            names["z_err"] = None if redshift else find(f"{z}_err", f"{z}err")
+            # SNANA's REDSHIFT_FINAL is in the CMB frame, but still holds the peculiar velocity.
+            names["vpec"] = find("vpec") if z.lower() == "redshift_final" else None
+        return cls(table, {fact: name for fact, name in names.items() if name is not None})
+
+    @property
+    def numbers(self) -> list[str]:
+        """The numeric columns to read."""
+        return list(dict.fromkeys(name for fact, name in self.names.items() if fact not in _TEXT))
+
+    @property
+    def text(self) -> list[str]:
+        """The text columns to read."""
+        return [name for fact, name in self.names.items() if fact in _TEXT]
+
+    def announce(self) -> None:
+        """Say which redshift the fits will use, and what is assumed."""
+        if "z" not in self.names:
+            return
+        log.info(f"{self.table}: fitting at the redshift in {self.names.get('z_hel', self.names['z'])}.")
+        if "phot" in self.names["z"].lower():
+            log.warning("That redshift is photometric. It is held fixed, so its error is in no distance.")
+        if "mwebv" not in self.names:
+            log.warning(
+                f"{self.table} has no mwebv column: the fluxes are taken to be free of Milky Way dust."
+            )
+
+    def objects(self, rows: pd.DataFrame, classes: str | None) -> pd.DataFrame:
+        """The `OBJECT_COLUMNS` of rows that hold the chosen columns."""
+        facts = pd.DataFrame({fact: rows[name] for fact, name in self.names.items()}).reset_index(drop=True)
+        found = facts.reindex(columns=[*OBJECT_COLUMNS, "z_err", "vpec"])
+        z = found["z"].mask(found["z_err"] > _SPECTROSCOPIC_ERROR)
+        found["z_hel"] = found["z_hel"].where((found["z_hel"] > 0) & (z > 0), z)
+        found["z"] = z + (1 + z) * (1 / (1 + found["vpec"].fillna(0) / LIGHT_SPEED) - 1)
+        # Zero marks a Galactic object, and -9 and its kin a missing value.
+        for fact in ("z", "z_hel", "mu_true"):
+            found[fact] = found[fact].where(np.isfinite(found[fact]) & (found[fact] > 0))
+        found["vpec_err"] = found["vpec_err"].where(found["vpec_err"] >= 0)
+        found["mwebv"] = found["mwebv"].where(found["mwebv"] >= 0) if "mwebv" in facts else 0.0
+        if "ddf" in facts and "field" not in facts:
+            found["field"] = self._fields(facts["ddf"])
+        if "class" in facts:
+            found["class"] = self._classes(facts["class"], classes)
+        found["listed"] = True
+        return found[list(OBJECT_COLUMNS)].astype(dict.fromkeys(("id", "class", "field"), "string"))
+
+    def _fields(self, flags: pd.Series) -> pd.Series:
+        fields = flags.str.lower().map(_FLAGS)
+        if len(wrong := flags[fields.isna() & (flags.fillna("") != "")]):
+            raise SweepError(f"{self.table}: {self.names['ddf']} must be 0 or 1, not {wrong.iloc[0]!r}")
+        return fields
+
+    def _classes(self, labels: pd.Series, classes: str | None) -> pd.Series:
+        return labels
