@@ -1,0 +1,240 @@
+"""Read a table of fitted objects into the columns that the rest of the package knows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sweep.errors import SweepError
+from sweep.kernels.compiler import Floats
+from sweep.pools.classes import UnknownSchemeError, name_classes
+from sweep.pools.columns import (
+    ALIASES,
+    DISTANCES,
+    LABELS,
+    MAGNITUDES,
+    MB_ZERO,
+    SALT2,
+    SURVEY_TYPES,
+    TEMPLATE,
+    without_marks,
+)
+from sweep.pools.pool import IA
+from sweep.tables import Table, open_table
+
+Classes = str | Mapping[Any, Any] | None
+
+_NO_FIELD = ("", "VOID", "NULL", "NAN", "-9", "-9.00000E+00")
+_DEEP = {"1": "DDF", "TRUE": "DDF", "0": "WFD", "FALSE": "WFD"}
+
+
+def read_pool(source: Any, *, field: str | None = None, classes: Classes = None) -> pd.DataFrame:
+    """Read SALT2 fits, or finished distances, from a table. No cut is applied.
+
+    Parameters
+    ----------
+    source
+        A DataFrame, or the path of a FITRES, CSV or Parquet file, gzipped or not.
+    field
+        Keep only the rows of this field. "C1" also matches the overlap "C1+C3".
+    classes
+        What the class codes mean: "plasticc", "resspect", "des", or a table such as
+        ``{"Ia": 1, "II": [20, 21]}``. By default the scheme is inferred, if only one fits.
+
+    Returns
+    -------
+    DataFrame
+        One row per object, with those of these columns that the table can supply: `id`, `class`,
+        `field`, `z`, `z_hel`, `vpec_err` (km/s), `x0` (on SNANA's scale), `x1`, `c`, their `_err`,
+        `cov_x1_c`, `cov_x1_x0`, `cov_c_x0`, `mu_true` (mag), `snr_max`, `mu` and `mu_err` (mag), and
+        any `PROB_*`. Missing values are NaN. ``attrs["columns"]`` gives the table's own name for each
+        column, and ``attrs["notes"]`` says how it was read.
+
+    Raises
+    ------
+    SweepError
+        If a needed column is absent, a row is malformed or the class codes are ambiguous.
+    """
+    return read_objects(source, field=field, classes=classes).reset_index(drop=True)
+
+
+def read_objects(
+    source: Any,
+    *,
+    field: str | None = None,
+    classes: Classes = None,
+    need_scheme: bool = True,
+    prefer_distances: bool = False,
+    name: str = "the DataFrame",
+) -> pd.DataFrame:
+    """`read_pool`, indexed by the table's rows, and with the choices that only `prepare` makes.
+
+    Without `need_scheme`, class codes that cannot be inferred are left out. With `prefer_distances`,
+    distances are checked even if the table also holds SALT2 fits. `name` is what messages call a DataFrame.
+    """
+    table = open_table(source, name=name)
+    found = _find_columns(table)
+    redshifts = list(dict.fromkeys(filter(None, map(table.find, ALIASES["z"]))))
+    scores = [column for column in table.columns if column.upper().startswith("PROB_")]
+    extras = filter(None, (table.find("MUREF"), table.find("NFIT"), table.find(*TEMPLATE)))
+    raw = table.read(
+        numbers=[*(found[key] for key in found if key not in LABELS), *redshifts[:2], *scores, *extras],
+        text=[found[key] for key in LABELS if key in found],
+    )
+    if raw.empty:
+        raise SweepError(f"{table.name}: the table is empty: it has a header but no rows")
+
+    notes: list[str] = []
+    columns: dict[str, Any] = {"id": raw[found["id"]] if "id" in found else _numbered(len(raw))}
+    if "field" in found:
+        columns["field"] = _fields(raw[found["field"]])
+    columns |= {key: without_marks(key, raw[found[key]].to_numpy()) for key in found if key not in LABELS}
+    columns |= {score: without_marks(score, raw[score].to_numpy()) for score in scores}
+    _fill_redshifts(columns, found, raw[redshifts[:2]], notes)
+    _from_magnitudes(columns, found)
+    if found.get("mu", "").upper() == "MUDIF":
+        columns["mu"] = _binned_distances(table, raw, found)
+    objects = select_field(pd.DataFrame(columns, copy=False), field, table.name)
+
+    if "class" in found:
+        try:
+            named = _classes(table, raw, objects.index, found["class"], classes, notes)
+        except UnknownSchemeError:
+            if need_scheme:
+                raise
+            named = None
+            notes.append(f"The class codes in {found['class']} are not used: their scheme is unknown.")
+        if named is None:
+            del found["class"]
+        else:
+            objects.insert(1, "class", named)
+    if "mu" in found and (prefer_distances or not holds(objects, SALT2)):
+        _check_distances(table, objects, found["mu_err"])
+
+    # A frame that was read before remembers the names in its file.
+    earlier = getattr(source, "attrs", {}).get("columns", {})
+    origins = {key: earlier.get(column, column) for key, column in found.items()}
+    objects.attrs = {
+        "source": table.name,
+        "columns": origins,
+        "notes": [f"Redshifts are from {origins['z']}.", *notes],
+    }
+    return objects
+
+
+def holds(objects: pd.DataFrame, columns: tuple[str, ...]) -> bool:
+    """Whether all of `columns` are there, each with at least one value."""
+    return all(column in objects and objects[column].notna().any() for column in columns)
+
+
+def select_field(objects: pd.DataFrame, field: str | None, name: str) -> pd.DataFrame:
+    """The rows of one field, or all for None. `name` is what messages call the table."""
+    if field is None:
+        return objects
+    present = sorted(objects["field"].dropna().unique()) if "field" in objects else []
+    wanted = field.strip().upper()
+    chosen = [label for label in present if wanted in (label.upper(), *label.upper().split("+"))]
+    if not chosen:
+        listed = f"its fields are {', '.join(present[:20])}" if present else "the table names no fields"
+        raise SweepError(f"{name}: no row is in field {field!r}; {listed}")
+    return objects[objects["field"].isin(chosen)].copy()
+
+
+def _find_columns(table: Table) -> dict[str, str]:
+    """The table's name for each column that it has. Refuses a table that cannot give distances."""
+    aliases = dict(ALIASES)
+    if not table.find(*ALIASES["x0"]) and table.find(*MAGNITUDES["x0"]):
+        aliases |= MAGNITUDES
+    aliases["class"] += SURVEY_TYPES
+    found = {key: column for key, names in aliases.items() if (column := table.find(*names))}
+    table.require("the redshift", *aliases["z"])
+    if not found.keys() >= set(DISTANCES):
+        if "mu" in found and not found.keys() >= set(SALT2):
+            table.require("the error of the distance", *aliases["mu_err"])
+        if not found.keys() & set(SALT2):
+            table.require("SALT2 fits or distances", "x0", "mB", *aliases["mu"])
+        for key in SALT2:
+            table.require(key, *aliases[key])
+        found = {key: column for key, column in found.items() if key not in DISTANCES}
+    return found
+
+
+def _numbered(count: int) -> pd.Series:
+    # Not bare numbers, which would match the IDs of some other table by accident.
+    return "row " + pd.Series(np.arange(1, count + 1)).astype(str)
+
+
+def _recode(labels: pd.Series, names: Mapping[str, str | None]) -> pd.Categorical:
+    """Rename the categories of `labels`, which may merge or become missing."""
+    renamed = pd.Categorical([names[label] for label in labels.cat.categories])
+    return pd.Categorical.from_codes(renamed.codes[labels.cat.codes], dtype=renamed.dtype)
+
+
+def _fields(labels: pd.Series) -> pd.Categorical:
+    flags = _DEEP if str(labels.name).lower().startswith("ddf") else {}
+    labels = labels.astype("category")
+    names = {
+        label: None if label.upper() in _NO_FIELD else flags.get(label.upper(), label)
+        for label in labels.cat.categories
+    }
+    return _recode(labels, names)
+
+
+def _fill_redshifts(
+    columns: dict[str, Any], found: dict[str, str], raw: pd.DataFrame, notes: list[str]
+) -> None:
+    """Observed objects in a table with simulated ones have no true redshift: take their measured one."""
+    if raw.shape[1] < 2 or found["z"].lower() not in ("sim_zcmb", "true_z"):
+        return
+    measured = without_marks("z", raw.iloc[:, 1].to_numpy())
+    gaps = np.isnan(columns["z"])
+    if gaps.all():
+        found["z"] = raw.columns[1]
+    elif filled := np.count_nonzero(gaps & ~np.isnan(measured)):
+        notes.append(f"{filled:,} rows have no {found['z']}, and take their redshift from {raw.columns[1]}.")
+    columns["z"] = np.where(gaps, measured, columns["z"])
+
+
+def _from_magnitudes(columns: dict[str, Any], found: dict[str, str]) -> None:
+    if found.get("x0", "").lower() == "mb":
+        with np.errstate(over="ignore"):
+            columns["x0"] = 10 ** (-0.4 * (without_marks("mB", columns["x0"]) - MB_ZERO))
+        if "x0_err" in columns:
+            columns["x0_err"] = 0.4 * np.log(10) * columns["x0"] * columns["x0_err"]
+
+
+def _binned_distances(table: Table, raw: pd.DataFrame, found: dict[str, str]) -> Floats:
+    """The distances of an M0DIF file. Like wfit, skip bins of fewer than two objects."""
+    mu = (raw[table.require("the reference distance", "MUREF")] + raw[found["mu"]]).to_numpy()
+    count = table.find("NFIT")
+    return np.where(raw[count] < 2, np.nan, mu) if count else mu
+
+
+def _classes(
+    table: Table, raw: pd.DataFrame, rows: pd.Index, column: str, classes: Classes, notes: list[str]
+) -> pd.Categorical | None:
+    """The class of each of `rows`, or None if the column gives none."""
+    labels = raw[column].loc[rows].astype("category")
+    coded = labels.cat.categories.str.fullmatch(r"\d+").any()
+    if column.upper() in SURVEY_TYPES and coded and not isinstance(classes, Mapping):
+        return None
+    names, inferred = name_classes(labels.cat.categories, column, classes, table.name)
+    named = _recode(labels, names)
+    if inferred:
+        template = table.find(*TEMPLATE)
+        if template and ((named == IA) & (raw[template].loc[rows] > 0)).any():
+            raise UnknownSchemeError(
+                f"{table.name}: the codes in {column} fit the {inferred} scheme, but {template} says that "
+                "some of its Ia are not SALT2 Ia; set `classes` to a scheme or a table of codes"
+            )
+        notes.append(f"Classes are from {column}, read as {inferred} codes.")
+    return named if len(named.categories) else None
+
+
+def _check_distances(table: Table, objects: pd.DataFrame, column: str) -> None:
+    bad = objects["mu_err"][(objects["mu_err"] <= 0) & objects["mu"].notna()]
+    if len(bad):
+        raise SweepError(
+            f"{table.where(bad.index[0])}: {column} is {bad.iloc[0]:g}; a distance needs a positive error"
+        )

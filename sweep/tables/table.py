@@ -1,0 +1,109 @@
+"""What every table offers, whatever it is stored in."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+
+import pandas as pd
+import pyarrow as pa
+
+from sweep.errors import SweepError
+
+#: The most rows that `Table.read` holds in memory. `Table.batches` has no limit.
+MAX_ROWS = 30_000_000
+
+
+class Table(ABC):
+    """A table of which only the header has been read.
+
+    Attributes
+    ----------
+    name
+        What messages call the table.
+    columns
+        The column names, without padding.
+    """
+
+    name: str
+    columns: list[str]
+
+    def find(self, *aliases: str) -> str | None:
+        """The column that the first alias present names, in any letter case, or None."""
+        for alias in aliases:
+            if alias in self.columns:
+                return alias
+            alike = [name for name in self.columns if name.casefold() == alias.casefold()]
+            if len(alike) == 1:
+                return alike[0]
+            if alike and not set(alike) & set(aliases):
+                raise SweepError(f"{self.name}: {' and '.join(alike)} could each be {alias}; rename one")
+        return None
+
+    def require(self, what: str, *aliases: str) -> str:
+        """Like `find`, but refuse a table without the column. `what` says what the column holds."""
+        found = self.find(*aliases)
+        if found is None:
+            present = ", ".join(self.columns[:8]) + (", ..." if len(self.columns) > 8 else "")
+            raise SweepError(
+                f"{self.name}: no column for {what}; accepted names are {', '.join(aliases)} "
+                f"(the table has {present})"
+            )
+        return found
+
+    def read(self, numbers: Iterable[str] = (), text: Iterable[str] = ()) -> pd.DataFrame:
+        """Read whole columns.
+
+        Parameters
+        ----------
+        numbers
+            Columns to read as float64. Blank cells and words such as NaN and NULL become NaN; any
+            other text is an error. Stand-ins such as -9 are kept, as their meaning depends on the column.
+        text
+            Columns to read as strings, without padding. Blank cells become "", and "12.0" becomes "12".
+
+        Returns
+        -------
+        DataFrame
+            Indexed by row from 0, as `where` counts.
+        """
+        numbers, text = self._checked(numbers, text)
+        expected, rows, parts = self._fewest_rows(), 0, []
+        for part in self._parts(numbers, text):
+            rows += part.num_rows
+            if max(rows, expected) > MAX_ROWS:
+                raise SweepError(f"{self.name}: over {MAX_ROWS:,} rows, the limit; use a random subset")
+            parts.append(part)
+        schema = pa.schema([(n, pa.float64()) for n in numbers] + [(n, pa.large_string()) for n in text])
+        whole = pa.concat_tables(parts) if parts else schema.empty_table()
+        parts.clear()
+        return whole.to_pandas(split_blocks=True, self_destruct=True, use_threads=False).copy()
+
+    def batches(self, numbers: Iterable[str] = (), text: Iterable[str] = ()) -> Iterator[pd.DataFrame]:
+        """Like `read`, a few megabytes at a time. The index runs on from one batch to the next."""
+        start = 0
+        for part in self._parts(*self._checked(numbers, text)):
+            if part.num_rows:
+                yield part.to_pandas(use_threads=False).set_axis(pd.RangeIndex(start, start + part.num_rows))
+            start += part.num_rows
+
+    def where(self, row: int) -> str:
+        """The place of a row, counted from 0, as a message should name it."""
+        return f"{self.name}, row {row + 1}"
+
+    def _checked(self, numbers: Iterable[str], text: Iterable[str]) -> tuple[list[str], list[str]]:
+        numbers, text = list(dict.fromkeys(numbers)), list(dict.fromkeys(text))
+        for name in numbers + text:
+            if name not in self.columns:
+                raise SweepError(f"{self.name}: no column {name}")
+            if self.columns.count(name) > 1:
+                raise SweepError(f"{self.name}: more than one column is called {name}; rename or remove one")
+            if name in numbers and name in text:
+                raise SweepError(f"{self.name}: {name} cannot serve both as a label and as a number")
+        return numbers, text
+
+    @abstractmethod
+    def _fewest_rows(self) -> int:
+        """A quick count of the rows, which errs on the low side."""
+
+    @abstractmethod
+    def _parts(self, numbers: Sequence[str], text: Sequence[str]) -> Iterator[pa.Table]:
+        """Consecutive runs of rows, with float64 and large_string columns in the order asked for."""

@@ -1,0 +1,90 @@
+"""Tables whose columns already have types: DataFrames and Parquet files."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sweep.errors import SweepError
+from sweep.tables.cells import as_numbers, as_text
+from sweep.tables.files import open_bytes
+from sweep.tables.table import Table
+
+_BATCH_ROWS = 1 << 18
+
+
+class FrameTable(Table):
+    """A DataFrame. A named index counts as a column."""
+
+    def __init__(self, frame: pd.DataFrame, name: str) -> None:
+        levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
+        self._frame = frame.reset_index(levels) if levels else frame
+        self.name = name
+        self.columns = [str(column).strip() for column in self._frame.columns]
+
+    def _fewest_rows(self) -> int:
+        return len(self._frame)
+
+    def _parts(self, numbers: Sequence[str], text: Sequence[str]) -> Iterator[pa.Table]:
+        for start in range(0, len(self._frame), _BATCH_ROWS):
+            rows = self._frame.iloc[start : start + _BATCH_ROWS]
+            cells = {name: _arrow(rows.iloc[:, self.columns.index(name)]) for name in (*numbers, *text)}
+            yield _converted(self, cells, numbers, start)
+
+
+class ParquetTable(Table):
+    """A Parquet file."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self.name = path, str(path)
+        with self._open() as file:
+            self._stored, self._rows = file.schema_arrow.names, file.metadata.num_rows
+        self.columns = [name.strip() for name in self._stored]
+
+    @contextmanager
+    def _open(self) -> Iterator[pq.ParquetFile]:
+        with open_bytes(self._path) as stream:
+            try:
+                # Parquet is read out of order, which a gzip stream can only do by starting again.
+                zipped = not hasattr(stream, "raw")
+                yield pq.ParquetFile(pa.BufferReader(stream.read()) if zipped else stream)
+            except (pa.ArrowException, OSError):
+                raise SweepError(f"{self.name}: the Parquet file is damaged or cut short") from None
+
+    def _fewest_rows(self) -> int:
+        return self._rows
+
+    def _parts(self, numbers: Sequence[str], text: Sequence[str]) -> Iterator[pa.Table]:
+        stored = {name: self._stored[self.columns.index(name)] for name in (*numbers, *text)}
+        start = 0
+        with self._open() as file:
+            for batch in file.iter_batches(_BATCH_ROWS, columns=list(stored.values()), use_threads=False):
+                cells = {name: pa.chunked_array([batch[original]]) for name, original in stored.items()}
+                yield _converted(self, cells, numbers, start)
+                start += batch.num_rows
+
+
+def _arrow(column: pd.Series) -> pa.ChunkedArray:
+    try:
+        cells = pa.array(column, from_pandas=column.dtype != "float64")
+    except (pa.ArrowException, OverflowError):  # objects of mixed types
+        cells = pa.array(column.astype(object).map(str, na_action="ignore"), from_pandas=True)
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+
+def _converted(
+    table: Table, cells: dict[str, pa.ChunkedArray], numbers: Sequence[str], start: int
+) -> pa.Table:
+    def where(row: int) -> str:
+        return table.where(start + row)
+
+    columns = {}
+    for name, values in cells.items():
+        try:
+            columns[name] = as_numbers(values, name, where) if name in numbers else as_text(values)
+        except pa.ArrowException:
+            raise SweepError(f"{table.name}: {name} holds {values.type}, not numbers or text") from None
+    return pa.table(columns)
