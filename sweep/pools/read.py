@@ -97,13 +97,14 @@ def read_objects(
         columns["mu"] = _binned_distances(table, raw, found)
     objects = select_field(pd.DataFrame(columns, copy=False), field, table.name)
 
+    unread_codes = False
     if "class" in found:
         try:
             named = _classes(table, raw, objects.index, found["class"], classes, notes)
         except UnknownSchemeError:
             if need_scheme:
                 raise
-            named = None
+            named, unread_codes = None, True
             notes.append(f"The class codes in {found['class']} are not used: their scheme is unknown.")
         if named is None:
             del found["class"]
@@ -119,6 +120,7 @@ def read_objects(
         "source": table.name,
         "columns": origins,
         "notes": [f"Redshifts are from {origins['z']}.", *notes],
+        "unread_codes": unread_codes,
     }
     return objects
 

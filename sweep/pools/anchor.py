@@ -1,0 +1,116 @@
+"""Check that a low-redshift anchor belongs with a table: on its magnitude scale, and not already in it."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sweep.kernels.compiler import Floats
+from sweep.pools.bias import model_distances, true_distances
+from sweep.pools.pool import IA
+from sweep.pools.select import Mask, standardized
+from sweep.spec import Analysis, Cosmology
+
+#: The largest offset (mag) that passes unremarked.
+MAX_OFFSET = 0.15
+
+#: The fewest objects to compare with. More are needed when contaminants may hide among them.
+_NEAREST_IA, _NEAREST_UNKNOWN = 60, 300
+_MOST = 5000
+#: Without true distances, the table's cosmology is taken to be within this of w = -1.
+_W_DOUBT = 0.3
+_PEAK_WIDTH = 0.4
+
+
+class Offset(NamedTuple):
+    """How much fainter the anchor is than a table's nearest objects, and how much chance can explain (mag)."""
+
+    value: float
+    allowance: float
+
+    @property
+    def significant(self) -> bool:
+        """Whether the two are on different magnitude scales."""
+        return abs(self.value) > max(MAX_OFFSET, self.allowance)
+
+
+def shared_with(anchor: pd.DataFrame, objects: pd.DataFrame) -> Mask:
+    """Which of `objects` are also in the anchor. An ID alone proves nothing: surveys reuse them."""
+    near = np.flatnonzero(objects["z"].to_numpy() <= anchor["z"].max() + 0.01)
+    keys = ["id", "z", "m"]
+    pairs = objects[keys].iloc[near].assign(row=near).merge(anchor[keys].drop_duplicates(), on="id")
+    same = ((pairs["z_x"] - pairs["z_y"]).abs() < 0.003) & ((pairs["m_x"] - pairs["m_y"]).abs() < 0.02)
+    shared = np.zeros(len(objects), bool)
+    shared[pairs["row"][same]] = True
+    return shared
+
+
+def measure_offset(
+    anchor: pd.DataFrame,
+    objects: pd.DataFrame,
+    analysis: Analysis,
+    stated: Cosmology | None,
+    *,
+    distances: bool,
+) -> Offset | None:
+    """Compare the median Hubble residual of the anchor with that of the table's nearest Ia.
+
+    A deep survey has almost nothing at the anchor's redshifts, so the comparison reaches across a gap,
+    over which the cosmology matters. The table's true cosmology is used where it is known. Otherwise the
+    allowance grows with the gap. Returns None if the table is known to hold no Ia.
+    """
+    is_ia = (objects["class"] == IA).to_numpy()
+    known = bool(is_ia.any())
+    candidates = np.flatnonzero(is_ia if known else objects["class"].isna())
+    if not candidates.size:
+        return None
+    z = objects["z"].to_numpy()[candidates]
+    fewest = min(_NEAREST_IA if known else _NEAREST_UNKNOWN, z.size)
+    reach = max(anchor["z"].max(), np.partition(z, fewest - 1)[fewest - 1])
+    near = objects.iloc[_thinned(candidates[z <= reach], _MOST)]
+    truth = _true_cosmology(objects.iloc[_thinned(candidates, 200)], stated)
+
+    ours, theirs = (
+        standardized(part, analysis, distances=distances)[0] - model_distances(part, truth or Cosmology())
+        for part in (anchor, near)
+    )
+    if not known:
+        peak = _peak(theirs)
+        near, theirs = near[peak], theirs[peak]
+    spread = max(_width(ours), _width(theirs), 0.1)
+    allowance = 3 * 1.253 * np.sqrt(max(_width(ours), 0.1) ** 2 / ours.size + spread**2 / theirs.size)
+    if truth is None:
+        allowance += abs(_lever(near) - _lever(anchor))
+    return Offset(float(np.median(ours) - np.median(theirs)), float(allowance))
+
+
+def _thinned(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[:: -(-rows.size // most)]
+
+
+def _width(values: Floats) -> float:
+    return float(1.4826 * np.median(np.abs(values - np.median(values))))
+
+
+def _peak(residuals: Floats) -> Mask:
+    """The objects around the narrow peak that Ia make. Nearby, contaminants can outnumber them."""
+    ordered = np.sort(residuals)
+    ends = np.searchsorted(ordered, ordered + _PEAK_WIDTH)
+    start = int(np.argmax(ends - np.arange(ordered.size)))
+    return np.abs(residuals - np.median(ordered[start : ends[start]])) < _PEAK_WIDTH
+
+
+def _lever(objects: pd.DataFrame) -> float:
+    """How far a plausible error in w moves the objects' median distance (mag)."""
+    other = Cosmology(w=-1 - _W_DOUBT)
+    return float(np.median(model_distances(objects, other) - model_distances(objects, Cosmology())))
+
+
+def _true_cosmology(objects: pd.DataFrame, stated: Cosmology | None) -> Cosmology | None:
+    """A cosmology that has the shape of the objects' true distances, if they have any and span enough."""
+    objects = objects.assign(mu_true=true_distances(objects, stated)).dropna(subset="mu_true")
+    if len(objects) < 10 or np.ptp(objects["z"]) < 0.1:
+        return stated
+    truth = objects["mu_true"].to_numpy()
+    trials = [Cosmology(w=w) for w in np.linspace(-2.5, 0, 51)]
+    return min(trials, key=lambda trial: float(np.std(truth - model_distances(objects, trial))))

@@ -1,0 +1,332 @@
+"""Prepare a survey once, before any draw: read, cut, repair, add the anchor and find the bias curve."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sweep.errors import SweepError
+from sweep.kernels.compiler import Floats
+from sweep.pools.anchor import measure_offset, shared_with
+from sweep.pools.bias import BiasCurve, bias_curve, true_distances
+from sweep.pools.builtin import builtin_anchor, builtin_pool
+from sweep.pools.columns import ALIASES, DISTANCES, SALT2
+from sweep.pools.mixtures import with_mixtures
+from sweep.pools.pool import COLUMNS, IA, Pool
+from sweep.pools.read import holds, read_objects, select_field
+from sweep.pools.select import Mask, select
+from sweep.progress import log
+from sweep.spec import Analysis, Survey
+
+#: Removing more than this share of a table earns a warning.
+_HEAVY_LOSS = 0.05
+_BIAS_CHOICES = "give `bias` a file of simulated Ia, or set bias = false"
+
+
+def prepare(
+    name: str,
+    survey: Survey,
+    analysis: Analysis,
+    *,
+    need_classes: bool = True,
+    prefer_distances: bool = False,
+) -> Pool:
+    """Turn a survey's tables into the pool that samples are drawn from.
+
+    Parameters
+    ----------
+    name
+        The survey's label, which also picks the built-in pool.
+    survey, analysis
+        The tables and what goes with them; the cuts.
+    need_classes
+        Refuse a table without true classes, and remove the rows that lack one.
+    prefer_distances
+        Use a table's own distances where it has them, even beside SALT2 fits.
+
+    Raises
+    ------
+    SweepError
+        If a table cannot be read or has nothing left after the cuts, if the anchor is on another
+        magnitude scale, or if the bias curve has no truth to be measured against.
+    """
+    return _Preparation(name, survey, analysis, need_classes, prefer_distances).pool()
+
+
+class _Preparation:
+    """The steps of `prepare`, and the account of what they removed and noticed."""
+
+    def __init__(
+        self, name: str, survey: Survey, analysis: Analysis, need_classes: bool, prefer_distances: bool
+    ) -> None:
+        self.name, self.survey, self.analysis = name, survey, analysis
+        self.need_classes, self.prefer_distances = need_classes, prefer_distances
+        self.lost: dict[str, int] = {}
+        self.notes: list[str] = []
+        self.source = f"the built-in {name} pool"
+        self.distances = False
+
+    def pool(self) -> Pool:
+        table = self._table()
+        present = list(table["class"].cat.categories) if "class" in table else []
+        objects = self._selected(table, self.source, "")
+        del table
+        if self.need_classes:
+            objects = self._without(objects, objects["class"].isna().to_numpy(), "no class", self.source)
+        if not self.survey.builtin:
+            self._note_repeats(objects)
+
+        anchor, anchor_size = self._anchor(), 0
+        if anchor is not None:
+            objects = self._without(objects, shared_with(anchor, objects), "also in the anchor", self.source)
+            anchor = self._on_scale(anchor, objects)
+            objects, anchor_size = _joined(anchor, objects), len(anchor)
+        objects["bias"] = self._bias(objects, anchor_size)
+        self._report_losses(len(objects))
+
+        pool = Pool(
+            objects[["id", "class", *COLUMNS]],
+            anchor_size=anchor_size,
+            has_distances=self.distances,
+            emulated=self.survey.builtin,
+            lost=self.lost,
+            notes=self.notes,
+        )
+        return with_mixtures(pool, self.name, self.survey, present)
+
+    def _note(self, note: str, *, warn: bool = False) -> None:
+        self.notes.append(note)
+        (log.warning if warn else log.info)("%s: %s", self.name, note)
+
+    def _table(self) -> pd.DataFrame:
+        survey = self.survey
+        if survey.builtin:
+            table = select_field(builtin_pool(self.name), survey.field, self.source)
+            return table.astype({"class": "category"})
+        table = read_objects(
+            survey.pool,
+            field=survey.field,
+            classes=survey.classes,
+            need_scheme=self.need_classes,
+            prefer_distances=self.prefer_distances,
+            name="the pool's DataFrame",
+        )
+        self.source = table.attrs["source"]
+        if self.need_classes and "class" not in table:
+            raise SweepError(
+                f"{self.source}: no true classes; accepted columns are {', '.join(ALIASES['class'])}, "
+                "or SNTYPE or TYPE with a table of `classes`"
+            )
+        for note in table.attrs["notes"]:
+            self._note(note)
+        self.distances = holds(table, DISTANCES) and (self.prefer_distances or not holds(table, SALT2))
+        if self.distances:
+            self._note_distances(table.attrs["columns"])
+        return table
+
+    def _note_distances(self, columns: dict[str, str]) -> None:
+        mu, error = columns["mu"], columns["mu_err"]
+        mu = "MUREF + MUDIF" if mu.upper() == "MUDIF" else mu
+        self._note(f"The table's own distances ({mu}, {error}) are used as they are.")
+        if error.upper().endswith("_DIAG"):
+            self._note(
+                f"{error} is meant for plots. Without the full covariance, and with repeated supernovae and "
+                "the nearest ones kept, the result will not match the published one.",
+                warn=True,
+            )
+
+    def _selected(self, table: pd.DataFrame, source: str, role: str) -> pd.DataFrame:
+        if not self.distances and _rounded(table):
+            raise SweepError(
+                f"{source}: the covariances with x0 are rounded to zero, so the errors cannot be rebuilt; "
+                "write them in full precision"
+            )
+        objects, lost, repaired = select(table, self.analysis, distances=self.distances)
+        if objects.empty:
+            raise SweepError(f"{source}: no object passes the cuts ({_itemized(lost)})")
+        self.lost |= {f"{role}{reason}": count for reason, count in lost.items()}
+        if repaired and not self.survey.builtin:
+            self._note(f"Repaired {repaired:,} covariances in {source} that were not positive definite.")
+        return objects
+
+    def _without(self, objects: pd.DataFrame, removed: Mask, reason: str, source: str) -> pd.DataFrame:
+        if removed.all():
+            raise SweepError(f"{source}: no object is left ({reason}: {len(objects):,})")
+        if not removed.any():
+            return objects
+        self.lost[reason] = int(removed.sum())
+        return objects[~removed].reset_index(drop=True)
+
+    def _report_losses(self, kept: int) -> None:
+        if total := sum(self.lost.values()):
+            heavy = total > _HEAVY_LOSS * (kept + total) or any("no value" in reason for reason in self.lost)
+            report = log.warning if heavy else log.info
+            report(
+                "%s: Removed %s of %s objects (%s).",
+                self.name,
+                f"{total:,}",
+                f"{kept + total:,}",
+                _itemized(self.lost),
+            )
+
+    def _note_repeats(self, objects: pd.DataFrame) -> None:
+        """Repeats are kept, as SALT2mu keeps them: a resampled table holds them on purpose."""
+        suspects = objects[objects["m"].duplicated(keep=False)]
+        if repeats := int(suspects.duplicated(["id", "z", "m"]).sum()):
+            self._note(
+                f"{repeats:,} rows repeat an earlier row. Each counts as a separate object, "
+                "which makes the errors too small unless that is intended.",
+                warn=True,
+            )
+
+    def _companion(self, source: Any, role: str) -> pd.DataFrame:
+        """Read an anchor or a bias sample, whose class codes need not be the pool's."""
+        name = f"the {role}'s DataFrame"
+        table = read_objects(source, need_scheme=False, prefer_distances=self.distances, name=name)
+        if role == "bias sample" and table.attrs["unread_codes"]:
+            return read_objects(source, classes=self.survey.classes, name=name)
+        return table
+
+    def _anchor(self) -> pd.DataFrame | None:
+        given = self.survey.anchor
+        if given is False:
+            return None
+        builtin = given is None or isinstance(given, str)
+        table = builtin_anchor() if builtin else self._companion(given, "anchor")
+        source = "the built-in anchor" if builtin else table.attrs["source"]
+        if self.distances and not holds(table, DISTANCES):
+            raise SweepError(
+                f"{self.source} holds finished distances, and {source} only SALT2 fits, so they share no "
+                "zero point; use no anchor, or remove the table's distance columns"
+            )
+        if not self.distances and not holds(table, SALT2):
+            raise SweepError(
+                f"{source}: no SALT2 fits, which an anchor needs to be standardized with the pool"
+            )
+        if self.distances:
+            self._note(
+                "The anchor's distances must share the table's zero point: any offset moves w.", warn=True
+            )
+        anchor = self._selected(table, source, "anchor: ")
+        other = (anchor["class"].notna() & (anchor["class"] != IA)).to_numpy()
+        anchor = self._without(anchor, other, "anchor: not Ia", source)
+        anchor.attrs["source"] = source
+        return anchor
+
+    def _on_scale(self, anchor: pd.DataFrame, objects: pd.DataFrame) -> pd.DataFrame:
+        stated, source = self.survey.anchor_offset, anchor.attrs["source"]
+        if stated:
+            anchor = anchor.assign(m=anchor["m"] - stated)
+            self._note(f"Subtracted the stated offset of {stated:g} mag from the anchor.")
+        offset = measure_offset(
+            anchor, objects, self.analysis, self.survey.true_cosmology, distances=self.distances
+        )
+        if offset and offset.significant:
+            gap = f"{abs(offset.value):.2f} mag {'fainter' if offset.value > 0 else 'brighter'} than the nearest"
+            if stated is None:
+                raise SweepError(
+                    f"{source}: the anchor is {gap} objects of {self.source}, so they are on different "
+                    "magnitude scales (SNANA's and sncosmo's differ by 0.27); use a matching anchor, or state "
+                    f"the offset (measured: anchor_offset = {offset.value:.2f})"
+                )
+            self._note(
+                f"With anchor_offset = {stated:g}, the anchor is {gap} objects of the pool.", warn=True
+            )
+        return anchor
+
+    def _bias(self, objects: pd.DataFrame, anchor_size: int) -> Floats:
+        given, z = self.survey.bias, objects["z"].to_numpy()
+        if given is False or (given is True and self.distances and self.prefer_distances):
+            return np.zeros(z.size)
+        if given is True:
+            return self._own_curve(objects, anchor_size)(z)
+        if self.distances:
+            raise SweepError(
+                f"{self.source} holds finished distances, which a bias file could correct a second time; "
+                "use no bias file, or remove the table's distance columns"
+            )
+        curve = self._given_curve(given, objects.iloc[anchor_size:])
+        margin = (self.analysis.z_range[1] - self.analysis.z_range[0]) / 30
+        if beyond := np.count_nonzero((z < curve.z[0] - margin) | (z > curve.z[-1] + margin)):
+            self._note(
+                f"{beyond:,} objects lie beyond the redshifts of the bias sample, and take its nearest value.",
+                warn=True,
+            )
+        return curve(z)
+
+    def _own_curve(self, objects: pd.DataFrame, anchor_size: int) -> BiasCurve:
+        is_ia = (objects["class"] == IA).to_numpy()
+        if not is_ia[anchor_size:].any():
+            raise SweepError(f"{self.source}: no true Ia to measure the bias curve on; {_BIAS_CHOICES}")
+        truth = true_distances(objects, self.survey.true_cosmology)
+        used = is_ia & ~np.isnan(truth)
+        if not used[anchor_size:].any():
+            raise _no_truth(self.source)
+        if anchor_size and not used[:anchor_size].any():
+            raise _no_truth(f"the anchor of {self.source}")
+        if unknown := np.count_nonzero(is_ia & ~used):
+            self._note(
+                f"{unknown:,} Ia have no true distance, and are left out of the bias curve.", warn=True
+            )
+        self._note_assumed(objects["mu_true"][used])
+        return bias_curve(objects, truth, used, self.analysis, distances=self.distances)
+
+    def _given_curve(self, source: Any, corrected: pd.DataFrame) -> BiasCurve:
+        table = self._companion(source, "bias sample")
+        name = table.attrs["source"]
+        if not holds(table, SALT2):
+            raise SweepError(f"{name}: no SALT2 fits, which a bias sample needs")
+        sample = select(table, self.analysis, distances=False).objects
+        if "class" in table:
+            sample = sample[sample["class"] == IA]
+        if sample.empty:
+            raise SweepError(f"{name}: the bias sample has no Ia that pass the cuts")
+        if (
+            sample["mu_true"].isna().all()
+            and "class" not in table
+            and sample["m"].isin(corrected["m"]).mean() > 0.5
+        ):
+            raise SweepError(f"{name}: observed data cannot be corrected against themselves; {_BIAS_CHOICES}")
+        truth = true_distances(sample, self.survey.true_cosmology)
+        used = ~np.isnan(truth)
+        if not used.any():
+            raise _no_truth(name)
+        self._note_assumed(sample["mu_true"][used])
+        self._note(f"The bias curve is from {used.sum():,} Ia of the {len(table):,} rows in {name}.")
+        return bias_curve(sample, truth, used, self.analysis)
+
+    def _note_assumed(self, own: pd.Series) -> None:
+        """Say what part the stated cosmology plays, given the table's `own` true distances."""
+        stated = self.survey.true_cosmology
+        if stated and own.isna().any():
+            self._note(
+                f"The bias curve takes w = {stated.w:g} and Om = {stated.om:g} as the truth for "
+                f"{own.isna().sum():,} Ia. The correction pulls w to that value, so it must be the simulation's.",
+                warn=True,
+            )
+        elif stated:
+            self._note("The bias curve uses the table's true distances, not true_cosmology.")
+
+
+def _no_truth(source: str) -> SweepError:
+    return SweepError(
+        f"{source}: the bias curve needs true distances ({', '.join(ALIASES['mu_true'])}), as an assumed "
+        f"cosmology would erase the signal; for a simulation state its true_cosmology, or {_BIAS_CHOICES}"
+    )
+
+
+def _rounded(table: pd.DataFrame) -> bool:
+    """Whether fixed decimals have wiped out the covariances with x0, which are tiny, and spared the third."""
+    head = table.iloc[:: len(table) // 10_000 + 1]
+    return ((head["cov_x1_x0"] == 0) & (head["cov_c_x0"] == 0) & (head["cov_x1_c"].abs() > 0)).mean() > 0.5
+
+
+def _itemized(lost: dict[str, int]) -> str:
+    return "; ".join(f"{reason}: {count:,}" for reason, count in lost.items())
+
+
+def _joined(anchor: pd.DataFrame, objects: pd.DataFrame) -> pd.DataFrame:
+    classes = pd.CategoricalDtype(list(dict.fromkeys([IA, *objects["class"].cat.categories])))
+    anchor = anchor.assign(**{"class": pd.Categorical([IA] * len(anchor), dtype=classes)})
+    objects["class"] = objects["class"].cat.set_categories(classes.categories)
+    return pd.concat([anchor.astype({"id": objects["id"].dtype}), objects], ignore_index=True)

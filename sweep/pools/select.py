@@ -1,0 +1,173 @@
+"""SALT2mu's cuts and covariance repair: from a table's columns to those that the kernels use."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sweep.kernels.compiler import Floats
+from sweep.kernels.distance import LIGHT_SPEED
+from sweep.pools.columns import DISTANCES, SALT2
+from sweep.spec import Analysis
+
+Mask = NDArray[np.bool_]
+
+#: Where SALT2mu starts its search, and the true values in the simulations.
+ALPHA, BETA, SIGINT = 0.14, 3.1, 0.10
+
+_MAX_MAGNITUDE_ERROR = 1.0
+_MAX_COVARIANCE = 8.0
+_EIGENVALUE_FLOOR = 1e-4
+#: Errors outside this range overflow the sums of weights.
+_ERROR_RANGE = (1e-12, 1e12)
+_MATRIX = {
+    "var_m": (0, 0),
+    "var_x1": (1, 1),
+    "var_c": (2, 2),
+    "cov_m_x1": (0, 1),
+    "cov_m_c": (0, 2),
+    "cov_x1_c": (1, 2),
+}
+
+
+class Selection(NamedTuple):
+    """The objects that pass the cuts.
+
+    Attributes
+    ----------
+    objects
+        `id`, `class`, `mu_true` and `snr_max` (NaN where unknown), and the pool's columns but `bias`.
+    lost
+        The objects removed, each under the first reason that applies.
+    repaired
+        The number of covariances that were not positive definite.
+    """
+
+    objects: pd.DataFrame
+    lost: dict[str, int]
+    repaired: int
+
+
+def select(table: pd.DataFrame, analysis: Analysis, *, distances: bool) -> Selection:
+    """Cut and repair a table from `read_pool`, using its own `distances` or else its SALT2 fits."""
+    given = {name: table[name].to_numpy(float) for name in ("z", *(DISTANCES if distances else SALT2))}
+    z = given["z"]
+    low, high = analysis.z_range
+    faults = {f"no value of {name}": ~np.isfinite(values) for name, values in given.items()}
+    faults[f"redshift outside {low:g} to {high:g}"] = (z < low) | (z > high)
+    with np.errstate(all="ignore"):
+        if distances:
+            columns = {name: np.zeros(z.size) for name in ("x1", "c", *_MATRIX)}
+            columns |= {"m": given["mu"], "var_m": given["mu_err"] ** 2}
+            faults |= _error_faults(given["mu_err"])
+        else:
+            columns = _magnitudes(given)
+            faults |= _salt2_faults(given, columns, analysis)
+
+    keep, lost = np.ones(z.size, bool), {}
+    for reason, fault in faults.items():
+        if count := int(np.count_nonzero(fault & keep)):
+            lost[reason] = count
+            keep &= ~fault
+
+    z_hel = _optional(table, "z_hel")
+    columns = {"z": z, "z_hel": np.where(z_hel > -1, z_hel, z), **columns}
+    columns |= {name: _optional(table, name) for name in ("mu_true", "snr_max", "vpec_err")}
+    columns = {name: values[keep] for name, values in columns.items()}
+    velocity_error, repaired = columns.pop("vpec_err"), 0
+    if not distances:
+        repaired = _repair(columns)
+        columns["var_m"] += _velocity_variance(
+            columns["z"], np.where(velocity_error > 0, velocity_error, 0.0)
+        )
+    classes = (
+        table["class"].array[keep]
+        if "class" in table
+        else pd.Categorical.from_codes(np.full(keep.sum(), -1), pd.Index([], dtype=str))
+    )
+    objects = pd.DataFrame({"id": table["id"].array[keep], "class": classes, **columns}, copy=False)
+    return Selection(objects, lost, repaired)
+
+
+def standardized(objects: pd.DataFrame, analysis: Analysis, *, distances: bool) -> tuple[Floats, Floats]:
+    """Standardized magnitudes and their variances, (n,) each, before any fit and any bias correction.
+
+    Alpha, beta and sigint are those that `analysis` fixes, or else SALT2mu's starting values.
+    """
+    o = {name: objects[name].to_numpy() for name in ("m", "x1", "c", *_MATRIX)}
+    if distances:
+        return o["m"], o["var_m"]
+    alpha = ALPHA if analysis.alpha == "fit" else analysis.alpha
+    beta = BETA if analysis.beta == "fit" else analysis.beta
+    sigint = SIGINT if analysis.sigint == "fit" else analysis.sigint
+    variance = o["var_m"] + sigint**2 + alpha**2 * o["var_x1"] + beta**2 * o["var_c"]
+    variance += 2 * alpha * o["cov_m_x1"] - 2 * beta * o["cov_m_c"] - 2 * alpha * beta * o["cov_x1_c"]
+    return o["m"] + alpha * o["x1"] - beta * o["c"], variance
+
+
+def _optional(table: pd.DataFrame, name: str) -> Floats:
+    return table[name].to_numpy(float) if name in table else np.full(len(table), np.nan)
+
+
+def _magnitudes(given: dict[str, Floats]) -> dict[str, Floats]:
+    """Change variables from x0 to m = -2.5 log10(x0)."""
+    slope = (-2.5 / np.log(10)) / given["x0"]
+    return {
+        "m": -2.5 * np.log10(given["x0"]),
+        "x1": given["x1"],
+        "c": given["c"],
+        "var_m": (slope * given["x0_err"]) ** 2,
+        "var_x1": given["x1_err"] ** 2,
+        "var_c": given["c_err"] ** 2,
+        "cov_m_x1": slope * given["cov_x1_x0"],
+        "cov_m_c": slope * given["cov_c_x0"],
+        "cov_x1_c": given["cov_x1_c"],
+    }
+
+
+def _error_faults(*errors: Floats) -> dict[str, Mask]:
+    low, high = _ERROR_RANGE
+    return {
+        "an error of zero or less": np.logical_or.reduce([error <= 0 for error in errors]),
+        f"an error outside {low:g} to {high:g}": np.logical_or.reduce(
+            [(e < low) | (e > high) for e in errors]
+        ),
+    }
+
+
+def _salt2_faults(
+    given: dict[str, Floats], columns: dict[str, Floats], analysis: Analysis
+) -> dict[str, Mask]:
+    large = [~(np.abs(columns[name]) <= _MAX_COVARIANCE) for name in ("cov_m_x1", "cov_m_c", "cov_x1_c")]
+    return {
+        "x0 of zero or less": given["x0"] <= 0,
+        f"|x1| over {analysis.x1_max:g}": np.abs(given["x1"]) > analysis.x1_max,
+        f"|c| over {analysis.c_max:g}": np.abs(given["c"]) > analysis.c_max,
+        f"magnitude error over {_MAX_MAGNITUDE_ERROR:g}": ~(columns["var_m"] <= _MAX_MAGNITUDE_ERROR**2),
+        **_error_faults(given["x0_err"] / given["x0"], given["x1_err"], given["c_err"]),
+        f"a covariance over {_MAX_COVARIANCE:g}": np.logical_or.reduce(large),
+    }
+
+
+def _repair(columns: dict[str, Floats]) -> int:
+    """Raise the small eigenvalues of each covariance that is not positive definite. Returns how many."""
+    mm, xx, cc, mx, mc, xc = (columns[name] for name in _MATRIX)
+    # Sylvester's criterion, with a margin for rounding, clears nearly every row without an eigensolver.
+    minor = mm * xx - mx**2
+    determinant = cc * minor - mm * xc**2 + mc * (2 * mx * xc - xx * mc)
+    rows = np.flatnonzero((minor <= 0) | (determinant <= 1e-12 * mm * xx * cc))
+    matrices = np.empty((rows.size, 3, 3))
+    for name, (i, j) in _MATRIX.items():
+        matrices[:, i, j] = matrices[:, j, i] = columns[name][rows]
+    values, vectors = np.linalg.eigh(matrices)
+    bad = values[:, 0] <= 0
+    values, vectors = np.maximum(values[bad], _EIGENVALUE_FLOOR), vectors[bad]
+    for name, (i, j) in _MATRIX.items():
+        columns[name][rows[bad]] = np.einsum("nk,nk,nk->n", vectors[:, i], values, vectors[:, j])
+    return int(bad.sum())
+
+
+def _velocity_variance(z: Floats, velocity_error: Floats) -> Floats:
+    """The variance (mag^2) from a peculiar velocity (km/s), in SALT2mu's empty-universe form."""
+    return (5 / np.log(10) / LIGHT_SPEED * velocity_error * (1 + z) / (z * (1 + z / 2))) ** 2
