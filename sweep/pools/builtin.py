@@ -18,7 +18,6 @@ from sweep.pools.pool import IA
 
 #: Written by scripts/fit_builtin_pools.py.
 PARAMETERS = Path(__file__).with_name("builtin.json")
-ANCHOR = "lowz"
 
 
 class BuiltinSurvey(NamedTuple):
@@ -53,7 +52,7 @@ def builtin_pool(name: str) -> pd.DataFrame:
 
 def builtin_anchor() -> pd.DataFrame:
     """Generate the 147 low-redshift Ia, in `read_pool`'s columns."""
-    return _generate(ANCHOR, {IA: paper.ANCHOR_SIZE})
+    return _generate(paper.ANCHOR, {IA: paper.ANCHOR_SIZE})
 
 
 def _known(name: str) -> str:

@@ -35,7 +35,8 @@ FIDUCIAL: dict[str, dict[str, float]] = {
     "wfd": {"Ia": 1.0, "II": 0.161, "Iax": 0.395, "Ibc": 0.044},
 }
 
-ANCHOR_SIZE = 147
+#: The name and size of the simulated low-redshift sample that joins both surveys.
+ANCHOR, ANCHOR_SIZE = "lowz", 147
 
 
 def population(survey: str) -> dict[str, int]:
