@@ -15,14 +15,15 @@ from scipy.special import ndtri
 
 from sweep.kernels.compiler import Floats, Ints
 from sweep.kernels.distance import REFERENCE_OM, REFERENCE_W, distance_modulus
+from sweep.pools.select import ALPHA, BETA
 
 #: The coordinates, in order. `to_fits` defines them.
 FEATURES = (
     *("z", "residual", "x1", "c", "m_err", "x1_err", "c_err"),
     *("corr_m_x1", "corr_m_c", "corr_x1_c", "snr_max", "z_hel"),
 )
-#: The standardization with which PLAsTiCC was simulated, for m = -2.5 log10(x0) on SNANA's scale.
-ALPHA, BETA, ABSOLUTE_MAGNITUDE = 0.14, 3.1, -30.0
+#: Of a standardized PLAsTiCC Ia, for m = -2.5 log10(x0) on SNANA's scale.
+ABSOLUTE_MAGNITUDE = -30.0
 #: The real fits were cut at these values.
 X1_MAX, C_MAX, SNR_MIN = 3.0, 0.3, 5.0
 #: Errors stay below these, which keeps the covariances within the cuts.
