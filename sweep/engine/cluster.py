@@ -4,18 +4,24 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import FrameType
 
 import dask
-from dask.system import cpu_count
-from distributed import Client, LocalCluster
-from threadpoolctl import threadpool_limits
+from distributed import Client
 
+from sweep.engine.local import in_this_allocation, on_this_machine
 from sweep.engine.workers import Workers, connected_cores
+from sweep.errors import SweepError
 from sweep.progress import log
 from sweep.spec import Cluster
+
+CONNECT_SECONDS = 10
+_SETTINGS = {
+    "distributed.admin.large-graph-warning-threshold": "1GB",
+    "distributed.worker.profile.enabled": False,
+}
 
 
 @contextmanager
@@ -36,38 +42,61 @@ def connect(
         Whether the tasks hold the GIL, so that each local core needs a process of its own.
     """
     with ExitStack() as stack:
-        stack.enter_context(_signals_as_exceptions())
-        if client is not None:
-            yield Workers(client, max(connected_cores(client), 1))
-            return
-        stack.enter_context(_quiet())
-        stack.enter_context(threadpool_limits(1))
-        cores = max(1, min(cluster.workers or cpu_count(), tasks or 10**9))
-        local = LocalCluster(
-            processes=False,
-            n_workers=1,
-            threads_per_worker=cores,
-            host="127.0.0.1",
-            protocol="tcp://",
-            dashboard_address=None,
-            memory_limit=0,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        raise_again = stack.enter_context(_signals_as_exceptions())
+        if client is None:
+            stack.enter_context(_quiet())
+            workers = stack.enter_context(_start(cluster, tasks, processes))
+        else:
+            workers = Workers(client, max(connected_cores(client), 1))
+        yield Workers(workers.client, workers.cores, lambda: raise_again() or workers.tend())
+
+
+def job_script(cluster: Cluster) -> str:
+    """The batch script of one Slurm worker job. Nothing is submitted, and nothing listens."""
+    from sweep.engine.slurm import preview
+
+    return preview(cluster)
+
+
+def _start(cluster: Cluster, tasks: int | None, processes: bool) -> AbstractContextManager[Workers]:
+    if cluster.scheduler:
+        return _on_scheduler(cluster.scheduler)
+    if cluster.allocation:
+        return in_this_allocation(cluster)
+    if cluster.slurm:
+        from sweep.engine.slurm import on_slurm  # only now, to spare local runs the import
+
+        return on_slurm(cluster, tasks)
+    if not cluster.workers and (stray := cluster.model_dump(exclude_defaults=True)):
+        # Running here instead could put a day's work on a login node.
+        raise SweepError(
+            f"{next(iter(stray))} is a setting for Slurm: add --slurm, or --workers N to run on this machine"
         )
-        stack.enter_context(local)
-        yield Workers(stack.enter_context(Client(local, set_as_default=False)), cores)
+    return on_this_machine(cluster, tasks, processes)
+
+
+@contextmanager
+def _on_scheduler(address: str) -> Iterator[Workers]:
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise SweepError(f"cannot connect to a Dask scheduler at {address}: {error}") from None
+    with client:
+        yield Workers(client, max(connected_cores(client), 1))
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Silence Dask, which logs tracebacks for events that are handled here, such as a lost worker."""
-    loggers = [logging.getLogger(name) for name in ("distributed", "dask_jobqueue", "tornado", "asyncio")]
-    loggers += [logging.getLogger(f"distributed.{name}") for name in ("client", "scheduler", "worker")]
+    packages = ("distributed", "dask_jobqueue", "tornado", "asyncio")
+    names = {*packages, *logging.root.manager.loggerDict}  # Dask gives some children levels of their own
+    loggers = [logging.getLogger(name) for name in names if name.partition(".")[0] in packages]
     levels = [logger.level for logger in loggers]
     if not log.isEnabledFor(logging.DEBUG):
         for logger in loggers:
             logger.setLevel(logging.CRITICAL + 1)
     try:
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+        with dask.config.set(_SETTINGS):
             yield
     finally:
         for logger, level in zip(loggers, levels, strict=True):
@@ -75,15 +104,22 @@ def _quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _signals_as_exceptions() -> Iterator[None]:
-    """Unwind on Ctrl-C, SIGTERM or a hang-up, unless the caller handles or ignores that signal."""
+def _signals_as_exceptions() -> Iterator[Callable[[], None]]:
+    """Unwind on Ctrl-C, SIGTERM or a hang-up, unless the caller handles or ignores that signal.
+
+    The function yielded raises the exception again: Python drops one that lands in a ``__del__``.
+    """
     received: list[tuple[signal.Signals, float]] = []
 
     def unwind(number: int, frame: FrameType | None) -> None:
         if received and time.monotonic() - received[-1][1] < 10:
             return  # an impatient second Ctrl-C would leave jobs in the queue
         received.append((signal.Signals(number), time.monotonic()))
-        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+        raise_again()
+
+    def raise_again() -> None:
+        for number, _ in received:
+            raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
 
     previous = {}
     if threading.current_thread() is threading.main_thread():
@@ -92,7 +128,7 @@ def _signals_as_exceptions() -> Iterator[None]:
             if number.name in ("SIGINT", "SIGTERM", "SIGHUP") and usual:
                 previous[number] = signal.signal(number, unwind)
     try:
-        yield
+        yield raise_again
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)

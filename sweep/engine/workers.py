@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from distributed import Client, Future, KilledWorker
 
+import sweep
 from sweep.errors import SweepError
 from sweep.progress import log
 
@@ -32,9 +33,12 @@ class _Task:
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
     resubmissions: int = 0
+    version: str = sweep.__version__
 
 
 def _execute(task: _Task) -> tuple[Any, Exception | None]:
+    if task.version != sweep.__version__:
+        return None, SweepError(f"a worker has snia-sweep {sweep.__version__}, not this run's {task.version}")
     try:
         return task.function(*task.arguments), None
     except (SweepError, OSError) as error:  # returned, because a worker logs a traceback for what is raised
@@ -58,7 +62,7 @@ class Workers:
     def __init__(self, client: Client, cores: int, tend: Callable[[], str | None] = lambda: None) -> None:
         self.client = client
         self.cores = cores
-        self._tend = tend
+        self.tend = tend
 
     def map(self, function: Callable[..., Result], arguments: Iterable[tuple[Any, ...]]) -> Iterator[Result]:
         """Yield ``function(*each)`` for each tuple of `arguments`, in the order they finish.
@@ -68,7 +72,7 @@ class Workers:
         """
         tasks = (_Task(function, each) for each in arguments)
         flight = _Flight(self.client)
-        watch = _Watch(self.client, self._tend)
+        watch = _Watch(self.client, self.tend)
         try:
             while True:
                 # Sized to the cores present, so that the first worker to start does not hoard the tasks.
@@ -100,7 +104,7 @@ class _Flight:
             futures = self._client.map(_execute, tasks, key=keys, pure=False)
             self._tasks.update(zip(futures, tasks, strict=True))
             for future in futures:
-                self._client.loop.add_callback(self._fetch, future)
+                self._client.loop.add_callback(self._fetch, future)  # type: ignore[union-attr]
 
     async def _fetch(self, future: Future) -> None:
         try:
