@@ -54,7 +54,9 @@ def bias_curve(
     residual -= np.average(residual[bright], weights=weight[bright])
 
     low, high = analysis.z_range
-    bins = np.minimum(((z - low) * (BINS / (high - low))).astype(np.intp), BINS - 1)
+    # Printed redshifts often fall exactly on an edge. SALT2mu's single precision decides the side.
+    z = z.astype(np.float32).astype(float)
+    bins = np.clip(((z - low) * (BINS / (high - low))).astype(np.intp), 0, BINS - 1)
     total = np.bincount(bins, weight, BINS)
     occupied = total > 0
     centres = low + (np.arange(BINS) + 0.5) * (high - low) / BINS

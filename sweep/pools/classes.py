@@ -97,10 +97,10 @@ def name_classes(
     inferred : str or None
         The scheme, if one was inferred.
     """
-    labels = list(labels)
+    keys = {label: _label_key(label) for label in labels}
     stated = {} if classes is None else _stated(classes)
     codes = sorted(
-        {int(label) for label in labels if _CODE.fullmatch(label) and not _UNKNOWN.fullmatch(label)}
+        {int(key) for key in keys.values() if _CODE.fullmatch(key) and not _UNKNOWN.fullmatch(key)}
     )
     inferred = None
     if codes and classes is None:
@@ -110,15 +110,19 @@ def name_classes(
         raise SweepError(f"{table}: {column} holds {_listed(unlisted)}, which `classes` does not name")
     names: dict[str, str | None] = {}
     spellings: dict[str, str] = {}
-    for label in labels:
-        name = stated.get(_label_key(label), None if _UNKNOWN.fullmatch(label) else label)
+    for label, key in keys.items():
+        name = stated.get(key, None if _UNKNOWN.fullmatch(key) else label)
         names[label] = None if name is None else spellings.setdefault(_key(name), class_name(name))
     return names, inferred
 
 
 def _label_key(label: Any) -> str:
     text = str(label).strip()
-    return str(int(text)) if _CODE.fullmatch(text) else text.casefold()
+    try:
+        number = float(text)  # SNANA's own tools rewrite 11 as 1.10000e+01
+    except ValueError:
+        return text.casefold()
+    return str(int(number)) if number.is_integer() else text.casefold()
 
 
 def _stated(classes: str | Mapping[Any, Any]) -> dict[str, str]:

@@ -56,7 +56,7 @@ def read_pool(source: Any, *, field: str | None = None, classes: Classes = None)
     SweepError
         If a needed column is absent, a row is malformed or the class codes are ambiguous.
     """
-    return read_objects(source, field=field, classes=classes).reset_index(drop=True)
+    return read_objects(source, field=field, classes=classes).reset_index(drop=True).copy()
 
 
 def read_objects(
@@ -114,7 +114,7 @@ def read_objects(
         _check_distances(table, objects, found["mu_err"])
 
     # A frame that was read before remembers the names in its file.
-    earlier = getattr(source, "attrs", {}).get("columns", {})
+    earlier = source.attrs["columns"] if "unread_codes" in getattr(source, "attrs", {}) else {}
     origins = {key: earlier.get(column, column) for key, column in found.items()}
     objects.attrs = {
         "source": table.name,
@@ -218,8 +218,8 @@ def _classes(
 ) -> pd.Categorical | None:
     """The class of each of `rows`, or None if the column gives none."""
     labels = raw[column].loc[rows].astype("category")
-    coded = labels.cat.categories.str.fullmatch(r"\d+").any()
-    if column.upper() in SURVEY_TYPES and coded and not isinstance(classes, Mapping):
+    coded = labels.cat.categories.str.fullmatch(r"\d[\d.e+]*", case=False).any()
+    if column.upper() in SURVEY_TYPES and coded and classes is None:
         return None
     names, inferred = name_classes(labels.cat.categories, column, classes, table.name)
     named = _recode(labels, names)
@@ -230,8 +230,10 @@ def _classes(
                 f"{table.name}: the codes in {column} fit the {inferred} scheme, but {template} says that "
                 "some of its Ia are not SALT2 Ia; set `classes` to a scheme or a table of codes"
             )
-        notes.append(f"Classes are from {column}, read as {inferred} codes.")
-    return named if len(named.categories) else None
+    if named.categories.empty:
+        return None
+    notes.append(f"Classes are from {column}{f', read as {inferred} codes' if inferred else ''}.")
+    return named
 
 
 def _check_distances(table: Table, objects: pd.DataFrame, column: str) -> None:

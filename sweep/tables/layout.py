@@ -84,7 +84,7 @@ def find_layout(lines: Iterable[str], name: str) -> Layout:
     while len(names) > width and _UNNAMED.fullmatch(names[-1]):
         names.pop()
     padded = bool(rows) and width > len(names) and not any(rows[0][len(names) :])
-    names = [column or f"Unnamed: {i}" for i, column in enumerate(names)]
+    names = [column.encode(errors="replace").decode() or f"Unnamed: {i}" for i, column in enumerate(names)]
     return Layout(*sample[index], names, width - len(names) if padded else 0, delimiter, _decimal(rows))
 
 

@@ -43,7 +43,11 @@ def rows_of(text: bytes, before: int, layout: Layout) -> Block:
     if suspects.size:
         # \xef\xbb\xbf is the byte-order mark of a second file joined to the first; \x1a ends a DOS file.
         repeat = "".join(f"\\x{code:02x}" for code in header)
-        other = r'(\xef\xbb\xbf)?([ \t]*"?#|[ \t",;|\x1a]*\n|(NVAR|END|END_PHOTOMETRY):|' + repeat + r"\n)"
+        other = (
+            r'(\xef\xbb\xbf)?([ \t]*"?#([^N]|N[^/])|[ \t",;|\x1a]*\n|(NVAR|END|END_PHOTOMETRY):|'
+            + repeat
+            + r"\n)"
+        )
         dropped = suspects[np.asarray(pc.match_substring_regex(rows.take(suspects), "^" + other))]
         if dropped.size:
             keep = np.ones(count, bool)

@@ -74,8 +74,7 @@ class Table(ABC):
             parts.append(part)
         schema = pa.schema([(n, pa.float64()) for n in numbers] + [(n, pa.large_string()) for n in text])
         whole = pa.concat_tables(parts) if parts else schema.empty_table()
-        parts.clear()
-        return whole.to_pandas(split_blocks=True, self_destruct=True, use_threads=False).copy()
+        return whole.to_pandas(use_threads=False)
 
     def batches(self, numbers: Iterable[str] = (), text: Iterable[str] = ()) -> Iterator[pd.DataFrame]:
         """Like `read`, a few megabytes at a time. The index runs on from one batch to the next."""

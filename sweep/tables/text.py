@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from sweep.errors import SweepError
@@ -88,7 +89,7 @@ class TextTable(Table):
             )
             for name in numbers
         }
-        return pa.table(columns | {name: as_text(parsed[place[name]]) for name in text})
+        return pa.table(columns | {name: as_text(_unquoted(parsed[place[name]])) for name in text})
 
     def _parse(self, block: Block, kinds: dict[str, pa.DataType]) -> pa.Table:
         """Parse the columns at the positions that `kinds` names. Raises ArrowInvalid on any fault."""
@@ -147,3 +148,10 @@ class TextTable(Table):
                 continue
             return SweepError(f"{self._place(block, row)}: {cause}")
         return SweepError(f"{self.name}, lines {block.lines[0]} to {block.end}: the quotes cannot be paired")
+
+
+def _unquoted(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Remove the quotes that Arrow leaves on a value with a space before it, as in: 1, "Ia"."""
+    if not pc.any(pc.starts_with(cells, " ")).as_py():
+        return cells
+    return pc.replace_substring_regex(cells, r'^ +"(.*)" *$', r"\1")
