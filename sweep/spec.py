@@ -3,6 +3,7 @@
 import difflib
 import os
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -97,11 +98,12 @@ def _source(value: Any, info: ValidationInfo) -> Any:
 
 
 def _fit_or_number(value: Any) -> Any:
-    if value != "fit" and (
-        isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 20
-    ):
+    with suppress(TypeError, ValueError):
+        if not isinstance(value, bool) and 0 <= float(value) <= 20:
+            return float(value)
+    if value != "fit":
         raise ValueError(f'expected "fit" or a number from 0 to 20, not {value!r}')
-    return value if value == "fit" else float(value)
+    return value
 
 
 def _ascending(pair: tuple[float, float]) -> tuple[float, float]:

@@ -1,6 +1,5 @@
 """The bridge from a prepared pool and the analysis settings to the kernels."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,19 +19,23 @@ from sweep.spec import Analysis
 _COPIED = ("x1", "c", "var_m", "var_x1", "var_c", "cov_m_x1", "cov_m_c", "cov_x1_c")
 
 
-def w_nodes(analysis: Analysis, centre: float = REFERENCE_W, scale: float = 0.3, count: int | None = None) -> Floats:
+def w_nodes(
+    analysis: Analysis, centre: float = REFERENCE_W, scale: float = 0.3, count: int | None = None
+) -> Floats:
     """The nodes at which log p(w) is computed: `centre + scale * sinh(u)`, with u uniform."""
     if count is None:
         # A loose prior lets Om run into its bounds, which puts sharp bends into log p(w).
         count = round(48 * np.clip(analysis.om_std / 0.015, 1, 4))
     low, high = analysis.w_range
-    nodes = centre + scale * np.sinh(np.linspace(*np.arcsinh((np.array([low, high]) - centre) / scale), count))
+    nodes = centre + scale * np.sinh(
+        np.linspace(*np.arcsinh((np.array([low, high]) - centre) / scale), count)
+    )
     nodes[[0, -1]] = low, high
     return nodes
 
 
-def pack(objects: Mapping[str, Any], analysis: Analysis) -> Floats:
-    """Turn the columns of `Pool.objects` into the kernels' rows, shape (n, 12)."""
+def pack(objects: Any, analysis: Analysis) -> Floats:
+    """Turn `Pool.objects`, or a mapping of its columns, into the kernels' rows, shape (n, 12)."""
     z = np.array(objects["z"], dtype=float)
     rows = np.empty((z.size, columns.COLUMNS))
     for name in _COPIED:
@@ -53,7 +56,9 @@ def _bounds(analysis: Analysis, has_distances: bool) -> Bounds:
         return Bounds((0.0, 0.0), (0.0, 0.0), (0.0, 0.0))
     ranges = analysis.alpha_range, analysis.beta_range, (0.0, np.inf)
     settings = analysis.alpha, analysis.beta, analysis.sigint
-    return Bounds(*(ends if x == "fit" else (float(x), float(x)) for x, ends in zip(settings, ranges, strict=True)))
+    return Bounds(
+        *(ends if x == "fit" else (float(x), float(x)) for x, ends in zip(settings, ranges, strict=True))
+    )
 
 
 class Analyser:

@@ -58,7 +58,9 @@ def cell_index(plan: Plan, case: int, trial: int) -> Ints:
 
 
 @kernel
-def sweep_trials(space: Workspace, rows: Floats, plan: Plan, first: int, results: Floats, log_p: Floats) -> None:
+def sweep_trials(
+    space: Workspace, rows: Floats, plan: Plan, first: int, results: Floats, log_p: Floats
+) -> None:
     """Fill `results` (case, trial, RESULTS) and `log_p` (case, trial, w) for the trials from `first` on."""
     for t in range(results.shape[1]):
         _shuffle(plan, first + t)

@@ -32,7 +32,11 @@ RESULTS = (
 W_MEAN, W_STD, OM_MEAN, OM_STD, WFIT_W, WFIT_STD, FISHER_STD = range(7)
 ALPHA, BETA, SIGINT, CHI2, DOF, CHI2_DOF, N_CUT, FLAGS, DELTA_W, DELTA_FM, KLD, EMD = range(7, len(RESULTS))
 
-ALPHA_AT_BOUND, BETA_AT_BOUND, NOT_CONVERGED, AT_PRIOR_EDGE, UNRESOLVED, NO_SAMPLE = (1 << n for n in range(6))
+#: The bits of `flags`, lowest first.
+FLAG_NAMES = ("alpha_at_bound", "beta_at_bound", "not_converged", "at_prior_edge", "unresolved", "no_sample")
+ALPHA_AT_BOUND, BETA_AT_BOUND, NOT_CONVERGED, AT_PRIOR_EDGE, UNRESOLVED, NO_SAMPLE = (
+    1 << n for n in range(6)
+)
 
 # For this many rounds an object that was cut may return. After that the cut only grows, so it ends.
 _FORGIVING_ROUNDS = 10
@@ -94,7 +98,11 @@ def analyse(space: Workspace, rows: Floats, index: Ints, result: Floats, log_p: 
 
     dof = degrees_of_freedom(sample, bounds)
     result[W_MEAN], result[W_STD], result[OM_MEAN], result[OM_STD] = posterior.mean, posterior.std, om, om_std
-    result[WFIT_W], result[WFIT_STD], result[FISHER_STD] = wfit.mean, wfit.std, fisher_std(objects, model, prior.std)
+    result[WFIT_W], result[WFIT_STD], result[FISHER_STD] = (
+        wfit.mean,
+        wfit.std,
+        fisher_std(objects, model, prior.std),
+    )
     result[ALPHA], result[BETA], result[SIGINT] = at
     result[CHI2], result[DOF], result[CHI2_DOF] = chi2, dof, chi2 / dof if dof > 0 else np.nan
     result[FLAGS] = (
@@ -126,7 +134,13 @@ def _core(log_p: Floats, first: int, last: int) -> tuple[np.int64, np.int64]:
 
 @helper
 def _constrain(
-    sums: Floats, model: Model, prior: Prior, first: np.int64, last: np.int64, profile: Floats, scratch: Scratch
+    sums: Floats,
+    model: Model,
+    prior: Prior,
+    first: np.int64,
+    last: np.int64,
+    profile: Floats,
+    scratch: Scratch,
 ) -> tuple[Summary, float, float, int, int]:
     """The posterior of w and the mean and width of Om, from nodes first:last, or all if those are too few.
 
@@ -193,5 +207,7 @@ def log_probability(sums: Floats, model: Model, prior: Prior, points: Floats) ->
         if model.w[0] <= w <= model.w[-1] and 0.0 <= om <= 1.0:
             set_cosmology(model, w, om)
             weights, first, second = misfit(sums, model.cubics)
-            out[n] = -0.5 * (second - 2 * offset * first + weights * offset**2 + ((om - prior.mean) / prior.std) ** 2)
+            out[n] = -0.5 * (
+                second - 2 * offset * first + weights * offset**2 + ((om - prior.mean) / prior.std) ** 2
+            )
     return out

@@ -40,7 +40,9 @@ def helper(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a `helper` into its callers, so that a loop which calls it can still use SIMD."""
-    return cast(Function, numba.njit(**OPTIONS, _nrt=False, no_cfunc_wrapper=True, forceinline=True)(function))
+    return cast(
+        Function, numba.njit(**OPTIONS, _nrt=False, no_cfunc_wrapper=True, forceinline=True)(function)
+    )
 
 
 def _compile(function: Function) -> Function:

@@ -155,7 +155,9 @@ def summarize(w: Floats, log_p: Floats, scratch: Scratch) -> Summary:
     for j in range(tiles):
         i = scratch.interval[j]
         width = w[i + 1] - w[i]
-        jump = abs(spline[min(i + 1, w.size - 2), 3] - spline[i, 3]) + abs(spline[i, 3] - spline[max(i - 1, 0), 3])
+        jump = abs(spline[min(i + 1, w.size - 2), 3] - spline[i, 3]) + abs(
+            spline[i, 3] - spline[max(i - 1, 0), 3]
+        )
         for k in range(NODES.size):
             scratch.values[j, 0, k] *= scale
             error += scratch.values[j, 0, k] * 3 * jump * width**2 * min(width / 384, std / 125)
@@ -172,7 +174,9 @@ def expectation(w: Floats, y: Floats, about: float, scratch: Scratch, tiles: int
     first = second = 0.0
     for j in range(tiles):
         for k in range(NODES.size):
-            value = spline_at(spline, scratch.interval[j], scratch.centre[j] + scratch.half[j] * NODES[k]) - about
+            value = (
+                spline_at(spline, scratch.interval[j], scratch.centre[j] + scratch.half[j] * NODES[k]) - about
+            )
             first += scratch.values[j, 0, k] * value
             second += scratch.values[j, 0, k] * value * value
     return first, second
@@ -191,5 +195,7 @@ def densities(w: Floats, log_p: Floats, at: Floats) -> Floats:
         shift = log_p[n, 0] - summarize(w, log_p[n], scratch).log_norm - scratch.splines[0, 0, 0]
         for j in range(at.size):
             if w[0] <= at[j] <= w[-1]:
-                out[n, j] = np.exp(spline_at(scratch.splines[0], intervals[j], at[j] - w[intervals[j]]) + shift)
+                out[n, j] = np.exp(
+                    spline_at(scratch.splines[0], intervals[j], at[j] - w[intervals[j]]) + shift
+                )
     return out

@@ -53,7 +53,13 @@ def _energy(local: _Local, prior: Prior, om: float) -> tuple[float, float, float
     f2 = c[2] + x * (3 * c[3] + x * (6 * c[4] + x * (10 * c[5] + x * 15 * c[6])))
     f3 = 3 * c[3] + x * (12 * c[4] + x * (30 * c[5] + x * 60 * c[6]))
     f4 = 12 * c[4] + x * (60 * c[5] + x * 180 * c[6])
-    return 0.5 * (f0 + pull**2), 0.5 * k * f1 + pull / prior.std, k**2 * f2 + prior.std**-2, k**3 * f3, k**4 * f4
+    return (
+        0.5 * (f0 + pull**2),
+        0.5 * k * f1 + pull / prior.std,
+        k**2 * f2 + prior.std**-2,
+        k**3 * f3,
+        k**4 * f4,
+    )
 
 
 @helper

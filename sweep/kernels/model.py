@@ -21,7 +21,9 @@ _CHEBYSHEV = -np.cos(np.pi * (np.arange(4) + 0.5) / 4)
 _TO_CUBIC = np.linalg.inv(np.vander(_CHEBYSHEV, increasing=True))
 _MARGIN = 1e-5
 _LOGIT_END = np.log((1 + _MARGIN) / _MARGIN)
-OM_EDGES = np.clip((1 + 2 * _MARGIN) / (1 + np.exp(-np.linspace(-1, 1, PANELS + 1) * _LOGIT_END)) - _MARGIN, 0, 1)
+OM_EDGES = np.clip(
+    (1 + 2 * _MARGIN) / (1 + np.exp(-np.linspace(-1, 1, PANELS + 1) * _LOGIT_END)) - _MARGIN, 0, 1
+)
 
 
 class Model(NamedTuple):

@@ -137,16 +137,19 @@ def _descend(sample: Sample, bounds: Bounds, at: Nuisance) -> tuple[Nuisance, _S
         room_a = _room(at.alpha, here.a, bounds.alpha, trust * _ALPHA_STEP)
         room_b = _room(at.beta, here.b, bounds.beta, trust * _BETA_STEP)
         da, db = _best_step(here, room_a, room_b)
+        ridge = trust > 0.2 and _has_ridge(here, room_a, room_b)
+        if ridge:
+            da, db = _downhill(here, room_a, room_b, trust)
         to = Nuisance(_clip(at.alpha + da, bounds.alpha), _clip(at.beta + db, bounds.beta), at.sigint)
         length = max(abs(da) / _ALPHA_STEP, abs(db) / _BETA_STEP)
-        if length < min(_LAST_STEP, 0.5 * trust):
+        if not ridge and length < min(_LAST_STEP, 0.5 * trust):
             chi2 = here.chi2 + _change(here, da, db)
             return to, _Surface(chi2, here.a, here.b, here.aa, here.ab, here.bb, here.s), np.isfinite(chi2)
         there = _surface(sample, to)
         if there.chi2 < here.chi2:
             at, here, trust = to, there, min(1.0, 2.0 * trust)
         else:
-            trust = 0.25 * length
+            trust = 0.25 * (trust if ridge else length)
     return at, here, False
 
 
@@ -156,6 +159,23 @@ def _room(value: float, slope: float, ends: tuple[float, float], longest: float)
     if (value <= ends[0] + 1e-12 and slope > 0) or (value >= ends[1] - 1e-12 and slope < 0):
         return 0.0, 0.0
     return max(ends[0] - value, -longest), min(ends[1] - value, longest)
+
+
+@inlined
+def _has_ridge(f: _Surface, room_a: tuple[float, float], room_b: tuple[float, float]) -> bool:
+    """Whether both parameters are free and chi2 curves downward in some direction."""
+    free = room_a[0] < room_a[1] and room_b[0] < room_b[1]
+    return free and (f.aa <= 0 or f.aa * f.bb <= f.ab * f.ab)
+
+
+@inlined
+def _downhill(
+    f: _Surface, room_a: tuple[float, float], room_b: tuple[float, float], trust: float
+) -> tuple[float, float]:
+    """A step of steepest descent, which stays on its side of a ridge where Newton's would leap it."""
+    a, b = f.a * _ALPHA_STEP, f.b * _BETA_STEP
+    scale = -trust / max(abs(a), abs(b), 1e-300)
+    return _clip(scale * a * _ALPHA_STEP, room_a), _clip(scale * b * _BETA_STEP, room_b)
 
 
 @inlined
@@ -181,7 +201,10 @@ def _best_step(f: _Surface, room_a: tuple[float, float], room_b: tuple[float, fl
     best = (0.0, 0.0)
     for side in range(2):
         da, db = room_a[side], room_b[side]
-        for step in ((da, _along(f.b + f.ab * da, f.bb, room_b)), (_along(f.a + f.ab * db, f.aa, room_a), db)):
+        for step in (
+            (da, _along(f.b + f.ab * da, f.bb, room_b)),
+            (_along(f.a + f.ab * db, f.aa, room_a), db),
+        ):
             if _change(f, step[0], step[1]) < _change(f, best[0], best[1]):
                 best = step
     return best

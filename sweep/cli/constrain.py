@@ -1,0 +1,104 @@
+"""`sweep constrain`."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sweep.errors import SweepError
+
+if TYPE_CHECKING:
+    from sweep.cosmology.constrain import Constraint
+
+
+class Sampler(StrEnum):
+    """How the posterior is found."""
+
+    quadrature = "quadrature"
+    emcee = "emcee"
+
+
+def _setting(text: str) -> Any:
+    return typer.Option(metavar="X|fit", help=text)
+
+
+def command(
+    table: Annotated[Path, typer.Argument(help="SALT2 fits, or distances (MU, MUERR).")],
+    anchor: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Low-redshift Ia to add, or builtin.")
+    ] = None,
+    anchor_offset: Annotated[
+        float | None, typer.Option(metavar="MAG", help="Subtract this from the anchor.")
+    ] = None,
+    bias: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Simulated Ia for the bias curve.")
+    ] = None,
+    spec: Annotated[
+        Path | None, typer.Option(metavar="SPEC.toml", help="Take [analysis] from this spec.")
+    ] = None,
+    alpha: Annotated[str | None, _setting("The stretch coefficient. [default: fit]")] = None,
+    beta: Annotated[str | None, _setting("The colour coefficient. [default: fit]")] = None,
+    sigint: Annotated[str | None, _setting("The intrinsic scatter. [default: 0.10]")] = None,
+    om_std: Annotated[
+        float | None, typer.Option(metavar="X", help="The Om prior's width. [default: 0.01]")
+    ] = None,
+    outlier_sigma: Annotated[float | None, typer.Option(metavar="X", help="Cut outliers at X sigma.")] = None,
+    sampler: Annotated[Sampler, typer.Option(help="How to find the posterior.")] = Sampler.quadrature,
+    seed: Annotated[int, typer.Option(metavar="S", min=0, help="emcee's random seed.")] = 0,
+    chain: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Save emcee's samples here.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Constrain w from one table. No anchor or bias correction is applied unless given."""
+    import pandas as pd
+
+    from sweep.cosmology.constrain import constrain
+    from sweep.spec import Spec
+
+    if chain and sampler != Sampler.emcee:
+        raise SweepError("--chain needs --sampler emcee")
+    if chain and chain.exists():
+        raise SweepError(f"{chain}: already exists")
+    flags = {"alpha": alpha, "beta": beta, "sigint": sigint, "om_std": om_std, "outlier_sigma": outlier_sigma}
+    analysis = dict(Spec.read(spec).analysis if spec else {}) | {
+        k: v for k, v in flags.items() if v is not None
+    }
+    result = constrain(
+        table,
+        anchor=anchor,
+        anchor_offset=anchor_offset,
+        bias=bias,
+        sampler=sampler.value,
+        seed=seed,
+        **analysis,
+    )
+    if chain and result.chain:
+        pd.DataFrame({"w": result.chain.w, "om": result.chain.om, "M": result.chain.m}).to_csv(
+            chain, index=False
+        )
+    print(json.dumps(result.as_dict()) if as_json else _describe(result))
+
+
+def _describe(r: "Constraint") -> str:
+    def measured(value: float, error: float) -> str:
+        digits = next((n for n in range(3, 12) if error >= 10 ** (1 - n)), 12)
+        return f"{value:.{digits}f} +- {error:.{digits}f}"
+
+    prior = r.analysis
+    low, high = prior.w_range
+    method = f"emcee, {r.chain.effective_samples:.0f} effective samples" if r.chain else "by quadrature"
+    fitted = (
+        f"alpha = {r.alpha:.4f}, beta = {r.beta:.3f}, sigint = {r.sigint:.3f}"
+        if r.alpha is not None
+        else None
+    )
+    lines = {
+        "Objects": f"{r.n}" + (f", after cutting {r.n_cut} outliers" if prior.outlier_sigma else ""),
+        "Distances": f"{fitted or 'as in the table'}; chi2 = {r.chi2:.1f} for {r.dof} degrees of freedom",
+        "Priors": f"w from {low:g} to {high:g}, Om = {prior.om_mean:g} +- {prior.om_std:g}",
+        "Posterior": f"w = {measured(r.w_mean, r.w_std)}, Om = {measured(r.om_mean, r.om_std)} ({method})",
+        "Binned (wfit)": f"w = {measured(r.wfit_w, r.wfit_std)}",
+        "Fisher error": f"{r.fisher_std:.3g}",
+    }
+    return "\n".join(f"{name:<15}{text}" for name, text in lines.items())

@@ -1,0 +1,74 @@
+"""`sweep run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sweep.cli.cluster_options import with_cluster_options
+from sweep.errors import SweepError
+
+if TYPE_CHECKING:
+    from sweep.spec import Spec
+
+
+@with_cluster_options
+def command(
+    spec: Annotated[
+        Path | None, typer.Argument(metavar="[SPEC.toml]", help="The sweep. [default: the built-in pools]")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="CUBE.zarr", help="The cube to write or resume.")] = Path(
+        "sweep.zarr"
+    ),
+    trials: Annotated[
+        int | None, typer.Option(metavar="N", help="Trials of each case. [default: 100]")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="S", help="The random seed. [default: 0]")] = None,
+    pool: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=FILE", help="A survey's table of fits. Repeat for more.")
+    ] = None,
+    anchor: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Low-redshift Ia for every survey: a file, builtin or false."),
+    ] = None,
+    sample_size: Annotated[
+        list[int] | None, typer.Option(metavar="N", help="Objects in a sample. Repeat for more.")
+    ] = None,
+    *,
+    cluster: dict[str, Any],
+) -> None:
+    """Sweep survey x contaminant x rate x trial into a cube, and print what contamination does to w.
+
+    The same command again resumes, and a larger --trials extends the cube.
+    """
+    from sweep.cli.sweep_table import print_sweep
+    from sweep.engine.driver import run
+    from sweep.spec import Spec
+
+    settings = Spec.read(spec) if spec else Spec()
+    flags = {"trials": trials, "seed": seed, "sample_sizes": sample_size or None}
+    settings = settings.replace(
+        **{key: value for key, value in flags.items() if value is not None},
+        surveys=_surveys(settings, pool or [], anchor),
+        cluster=settings.cluster.replace(**cluster),
+    )
+    print_sweep(run(settings, out), out)
+
+
+def _surveys(spec: "Spec", pools: list[str], anchor: str | None) -> dict[str, dict[str, Any]]:
+    """The spec's surveys with the flags applied. --pool takes the place of the default surveys."""
+    kept = {} if pools and "surveys" not in spec.model_fields_set else spec.surveys
+    surveys = {name: dict(survey) for name, survey in kept.items()}
+    named = set()
+    for flag in pools:
+        name, _, file = flag.partition("=")
+        if not name or not file:
+            raise SweepError(f"--pool takes NAME=FILE, such as mine=fits.fitres, not {flag!r}")
+        if name.lower() in named:
+            raise SweepError(f"--pool names the survey {name!r} twice")
+        named.add(name.lower())
+        surveys.setdefault(name.lower(), {})["pool"] = file
+    if anchor is not None:
+        for survey in surveys.values():
+            survey["anchor"] = False if anchor.lower() in ("false", "none") else anchor
+    return surveys

@@ -1,0 +1,78 @@
+"""A sweep's results, as the terminal shows them."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from sweep.metrics import summary
+
+PAPER_SIZE = 3000
+MUCH_OF_CLASS = 0.25
+_HEADER = ("case", "FoM3", "shift in w", "MC error", "in sigma", "KLD", "EMD", "")
+_MARKS = {
+    "*": f"one sample uses over {MUCH_OF_CLASS:.0%} of a class: the pool's own error may be the larger",
+    "b": "too few real fits: the emulated class is borrowed",
+    "a": "alpha or beta is at a bound in most trials",
+    "!": "over 1% of trials did not converge, are unresolved or reach the prior's edge (see `flags`)",
+}
+
+
+def print_sweep(cube: xr.DataTree, path: Path) -> None:
+    """Print one table per survey, at the sample size nearest the paper's."""
+    table, marks = summary(cube), set()
+    pools = {
+        node.attrs["survey"]: json.loads(node.attrs["description"])
+        for node in cube["pools"].children.values()
+    }
+    for survey, rows in table.groupby("survey", sort=False):
+        contaminated = rows.dropna(subset="contaminant")
+        sizes = (contaminated if len(contaminated) else rows)["sample_size"].unique()
+        rows = rows[rows["sample_size"] == min(sizes, key=lambda size: abs(size - PAPER_SIZE))]
+        perfect, pool = rows.iloc[0], pools[survey]
+        print(
+            f"\n{survey}{' (emulated pool)' * pool['emulated']}: {perfect.sample_size} objects "
+            f"and an anchor of {pool['anchor_size']}, {perfect.trials} trial{'s' * int(perfect.trials != 1)}. "
+            f"Pure Ia give w = {perfect.w_mean:.3f} +- {perfect.w_std:.3f}.\n"
+        )
+        lines = [_HEADER, *(_line(row, pool) for row in rows.iloc[1:].itertuples())]
+        widths = [max(len(cell) for cell in column) for column in zip(*lines, strict=True)]
+        for name, *numbers, mark in lines:
+            cells = (cell.rjust(width) for cell, width in zip(numbers, widths[1:], strict=False))
+            print(f"  {name.ljust(widths[0])}  {'  '.join(cells)}  {mark}".rstrip())
+            marks |= set(mark)
+        if pool["borrowed"]:
+            print(f"\n  Borrowed classes: {', '.join(pool['borrowed'])}.")
+
+    print(
+        "\nMeans over trials, against the pure sample of the same trial; sigma is its width, KLD is in nats."
+    )
+    print("The MC error is the Monte Carlo error alone. Cases that a pool cannot supply are left out.")
+    for mark, meaning in _MARKS.items():
+        if mark in marks:
+            print(f"{mark} {meaning}")
+    print(f"For all sizes, the pool's own error and figures: sweep report {shlex.quote(str(path))} --out DIR")
+
+
+def _line(row: Any, pool: dict[str, Any]) -> tuple[str, ...]:
+    baseline = pd.isna(row.contaminant)
+    raised = (
+        row.pool_fraction > MUCH_OF_CLASS,
+        row.contaminant in pool["borrowed"],
+        max(row.alpha_at_bound, row.beta_at_bound) > 0.5,
+        max(row.not_converged, row.unresolved, row.at_prior_edge) > 0.01,
+    )
+    return (
+        row.classifier if baseline else f"{row.contaminant} {100 * row.rate:g}%",
+        f"{row.fom3:.3f}",
+        f"{row.delta_w:+.4f}",
+        f"{row.delta_w_mc_error:.4f}" if np.isfinite(row.delta_w_mc_error) else "-",
+        f"{row.shift_sigma:+.2f}",
+        f"{row.kld:.3f}",
+        f"{row.emd:.4f}",
+        "".join(mark for mark, shown in zip(_MARKS, raised, strict=True) if shown),
+    )

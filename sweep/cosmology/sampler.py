@@ -1,0 +1,117 @@
+"""The route of Malz et al.: sample (w, Om, M), then compare kernel density estimates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import emcee
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from sweep.cosmology.analyser import Analyser
+from sweep.errors import SweepError
+from sweep.kernels.cell import OM_MEAN, OM_STD, W_MEAN, W_STD, log_probability
+from sweep.kernels.compiler import Floats
+from sweep.kernels.likelihood import M_ZERO
+from sweep.progress import log
+
+WALKERS = 128
+#: emcee's rule for a trustworthy autocorrelation time, and the burn-in, both in autocorrelation times.
+MIN_LENGTH, BURN_IN = 50, 5
+MAX_STEPS = 40_000
+_TAIL = 0.005  # the share of a chain, on each side, that is too sparse for a KDE
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Samples of the posterior, burnt in and thinned to about two per autocorrelation time.
+
+    Attributes
+    ----------
+    w, om, m
+        Shape (n,). `m` is Table 2's magnitude offset M, which lies near 25.
+    autocorrelation_time
+        In steps, the longest of the three parameters'.
+    effective_samples
+        Walkers times steps after burn-in, over that time.
+    """
+
+    w: Floats
+    om: Floats
+    m: Floats
+    autocorrelation_time: float
+    effective_samples: float
+
+    def kde(self, w: ArrayLike) -> Floats:
+        """A Gaussian kernel density estimate of p(w), with Scott's bandwidth, at `w` of shape (n,)."""
+        return stats.gaussian_kde(self.w)(np.array(w, dtype=float, ndmin=1))
+
+    def emd(self, reference: "Chain") -> float:
+        """The earth mover's distance (equation 6) between two chains of w."""
+        return float(stats.wasserstein_distance(reference.w, self.w))
+
+    def kld(self, reference: "Chain") -> float:
+        """The Kullback-Leibler divergence (nats; equation 5) from `reference`, the perfect sample's chain.
+
+        A chain knows nothing of its far tails, so beyond its central 99% the estimate continues as
+        a Gaussian, and warns if the result rests on that.
+        """
+        low, high = np.quantile(self.w, [_TAIL, 1 - _TAIL])
+        if np.mean((reference.w < low) | (reference.w > high)) > 0.5:
+            log.warning(
+                "The chains barely overlap, so their KLD assumes Gaussian tails. A cube's `kld` does not."
+            )
+        margin = 2 * reference.w.std()
+        w = np.linspace(reference.w.min() - margin, reference.w.max() + margin, 512)
+        log_p0 = reference._log_density(w)
+        return float(np.trapezoid(np.exp(log_p0) * (log_p0 - self._log_density(w)), w))
+
+    def _log_density(self, w: Floats) -> Floats:
+        inside = np.clip(w, *np.quantile(self.w, [_TAIL, 1 - _TAIL]))
+        gaussian = stats.norm(self.w.mean(), self.w.std())
+        return np.log(self.kde(inside)) + gaussian.logpdf(w) - gaussian.logpdf(inside)
+
+
+def sample_posterior(analyser: Analyser, result: Floats, *, seed: int = 0) -> Chain:
+    """Sample the posterior of the sample that `analyser` last saw, whose `result` says where to start."""
+    space = analyser.space
+    log_p = partial(log_probability, space.objects, space.model, space.prior)
+    return run_chain(log_p, starting_points(analyser, result, seed), seed=seed)
+
+
+def starting_points(analyser: Analyser, result: Floats, seed: int) -> Floats:
+    """A small ball of walkers near the peak and inside the prior, shape (WALKERS, 3)."""
+    centre, spread = [result[W_MEAN], result[OM_MEAN], M_ZERO], [result[W_STD], result[OM_STD], 1e-3]
+    points = centre + 0.1 * np.array(spread) * np.random.default_rng(seed).uniform(-1, 1, (WALKERS, 3))
+    # log p is a parabola in M, so three values give each walker's best one.
+    space, step = analyser.space, np.array([0.0, 0.0, 1.0])
+    below, here, above = (
+        log_probability(space.objects, space.model, space.prior, points + k * step) for k in (-1, 0, 1)
+    )
+    curvature = 2 * here - above - below
+    points[:, 2] += 0.5 * (above - below) / curvature + (points[:, 2] - M_ZERO) * 1e3 / np.sqrt(curvature)
+    return points
+
+
+def run_chain(log_p: Callable[[Floats], Floats], start: Floats, *, seed: int = 0) -> Chain:
+    """Run emcee on a log density of points (n, 3), for `MIN_LENGTH` autocorrelation times."""
+    sampler = emcee.EnsembleSampler(*start.shape, log_p, vectorize=True, moves=emcee.moves.DEMove())
+    state = emcee.State(start, random_state=np.random.RandomState(np.random.MT19937(seed)).get_state())
+    wanted = 500
+    while True:
+        state = sampler.run_mcmc(state, wanted - sampler.iteration)
+        steps = sampler.iteration
+        time = float(
+            sampler.get_autocorr_time(discard=steps * BURN_IN // (MIN_LENGTH + BURN_IN), tol=0).max()
+        )
+        if steps >= (MIN_LENGTH + BURN_IN) * time:
+            break
+        if steps >= MAX_STEPS or not np.isfinite(time):
+            raise SweepError(
+                f"emcee did not converge in {steps} steps; the default quadrature needs no chain"
+            )
+        wanted = min(int(1.1 * (MIN_LENGTH + BURN_IN) * time), MAX_STEPS)
+    burn_in = int(np.ceil(BURN_IN * time))
+    w, om, m = sampler.get_chain(discard=burn_in, thin=max(int(time / 2), 1), flat=True).T
+    return Chain(w, om, m, time, len(start) * (steps - burn_in) / time)

@@ -1,0 +1,34 @@
+"""Open a cube."""
+
+import os
+from pathlib import Path
+
+import xarray as xr
+
+from sweep.engine.layout import UNFINISHED
+from sweep.engine.store import read_attrs
+
+
+def open_cube(path: str | os.PathLike[str]) -> xr.DataTree:
+    """Open a cube lazily, finished or not.
+
+    Returns
+    -------
+    xarray.DataTree
+        A sweep has its contaminated cases in the root, the baseline classifiers in ``baselines`` and
+        the prepared objects in ``pools``. A trial that is not `done` is NaN, and flagged as unfinished.
+    """
+    path = Path(path).expanduser()
+    read_attrs(path)
+    tree = xr.open_datatree(path.resolve(), engine="zarr", chunks={}, consolidated=True)
+    # Read now, so that a run in progress cannot change which trials count between two reductions.
+    done = tree["done"].variable.compute(scheduler="synchronous")
+    tree["done"] = done
+    if not done.values.all():
+        for node in tree.subtree:
+            for name, array in list(node.data_vars.items()):
+                if "trial" in array.dims and name != "done":
+                    masked = array.variable.where(done, UNFINISHED if name == "flags" else float("nan"))
+                    node[str(name)] = array.copy(data=masked.astype(array.dtype).data)
+    tree.encoding["source"] = str(path.resolve())
+    return tree

@@ -1,0 +1,104 @@
+"""Metrics of the constraints on w, each against the perfect sample of the same trial.
+
+All are lazy. They recompute what a sweep stores, with the kernels that its tasks use.
+"""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from sweep.errors import SweepError
+from sweep.kernels.density import densities
+from sweep.kernels.divergence import divergences
+
+
+def _pair(cube: xr.DataTree, name: str, group: str) -> tuple[xr.DataArray, xr.DataArray]:
+    """A variable of one group, and of the perfect sample."""
+    if not isinstance(cube, xr.DataTree) or "baselines" not in cube.root.children:
+        raise SweepError(
+            "this metric needs the perfect samples too: pass the whole cube, from sweep.open_cube"
+        )
+    perfect = cube.root["baselines"][name].sel(classifier="perfect", drop=True)
+    return (cube[group] if group else cube)[name], perfect  # type: ignore[return-value]
+
+
+def delta_w(cube: xr.DataTree, group: str = "") -> xr.DataArray:
+    """The shift in the posterior mean of w, for the root's cases or those of ``group="baselines"``."""
+    w, perfect = _pair(cube, "w_mean", group)
+    return (w - perfect).rename("delta_w")
+
+
+def delta_fm(cube: xr.DataTree, group: str = "") -> xr.DataArray:
+    """The fractional change in the Fisher information on w."""
+    std, perfect = _pair(cube, "fisher_std", group)
+    return ((perfect / std) ** 2 - 1).transpose(*std.dims).rename("delta_fm")
+
+
+def kld(cube: xr.DataTree, group: str = "") -> xr.DataArray:
+    """The Kullback-Leibler divergence (nats; equation 5), from `log_posterior`."""
+    return _divergences(cube, group)[0].rename("kld")
+
+
+def emd(cube: xr.DataTree, group: str = "") -> xr.DataArray:
+    """The earth mover's distance (equation 6), from `log_posterior`."""
+    return _divergences(cube, group)[1].rename("emd")
+
+
+def posterior(cube: xr.DataTree | xr.Dataset, w: ArrayLike) -> xr.DataArray:
+    """The posterior density of each cell at the values `w`, shape (n,); zero outside the prior.
+
+    `cube` is a cube, one of its groups, or a selection of cells from either.
+    """
+    log_p, at = cube["log_posterior"], np.array(w, dtype=float, ndmin=1)
+    nodes = _nodes(log_p)
+
+    def evaluate(values: np.ndarray) -> np.ndarray:
+        return densities(nodes, _curves(values), at).reshape(*values.shape[:-1], at.size)
+
+    density = xr.apply_ufunc(
+        evaluate,
+        log_p,
+        input_core_dims=[["w"]],
+        output_core_dims=[["w"]],
+        exclude_dims={"w"},
+        dask="parallelized",
+        output_dtypes=[float],
+        dask_gufunc_kwargs={"output_sizes": {"w": at.size}},
+        keep_attrs=False,
+    )
+    return density.assign_coords(w=at).rename("posterior")
+
+
+def _divergences(cube: xr.DataTree, group: str) -> tuple[xr.DataArray, ...]:
+    log_p, perfect = _pair(cube, "log_posterior", group)
+    nodes = _nodes(log_p)
+
+    def evaluate(values: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, ...]:
+        values, reference = np.broadcast_arrays(values, reference)
+        return tuple(
+            x.reshape(values.shape[:-1]) for x in divergences(nodes, _curves(reference), _curves(values))
+        )
+
+    return xr.apply_ufunc(
+        evaluate,
+        log_p,
+        perfect,
+        input_core_dims=[["w"], ["w"]],
+        output_core_dims=[[], []],
+        dask="parallelized",
+        output_dtypes=[float, float],
+        keep_attrs=False,
+    )
+
+
+def _nodes(log_p: Any) -> np.ndarray:
+    nodes = np.array(log_p["w"], dtype=float)
+    if nodes.size < 4 or np.any(np.diff(nodes) <= 0):
+        raise SweepError("log_posterior must keep its whole w axis, in order")
+    return nodes
+
+
+def _curves(values: np.ndarray) -> np.ndarray:
+    return np.array(values, dtype=float, order="C").reshape(-1, values.shape[-1])

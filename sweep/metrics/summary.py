@@ -1,0 +1,48 @@
+"""A sweep's cases, reduced over trials to one row each."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+_MEANS = ("w_mean", "w_std", "delta_w", "kld", "emd")
+
+
+def summary(cube: xr.DataTree) -> pd.DataFrame:
+    """One row for each case that has a finished trial, the baselines first.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The labels `survey`, `sample_size`, and `classifier` or `contaminant` and `rate`; `trials`;
+        `fom3` and `pool_fraction`; the means over trials of `w_mean`, `w_std`, `delta_w`, `kld` and
+        `emd`; `delta_w_mc_error`, the Monte Carlo error of the mean shift, which leaves out the error
+        from the finite pool; `shift_sigma`, the mean shift over the perfect sample's mean `w_std`;
+        and for each flag the share of trials that raise it.
+    """
+    tables = [_reduce(node.to_dataset()) for node in (cube["baselines"], cube)]
+    table = pd.concat(tables, ignore_index=True)
+    perfect = table[table["classifier"] == "perfect"].set_index(["survey", "sample_size"])["w_std"]
+    table["shift_sigma"] = (
+        table["delta_w"] / table.join(perfect.rename("sigma"), on=perfect.index.names)["sigma"]
+    )
+    return table
+
+
+def _reduce(cells: xr.Dataset) -> pd.DataFrame:
+    trials = cells["w_mean"].count("trial")
+    some = trials.where(trials > 0)
+    means = cells[list(_MEANS)].sum("trial") / some
+    variance = ((cells["delta_w"] ** 2).sum("trial") - some * means["delta_w"] ** 2) / (trials - 1).where(
+        trials > 1
+    )
+    flags = cells["flags"]
+    masks = zip(flags.attrs["flag_meanings"].split(), flags.attrs["flag_masks"], strict=True)
+    shares = {
+        name: (flags & mask > 0).sum("trial") / some
+        for name, mask in masks
+        if name not in ("no_sample", "unfinished")
+    }
+    reduced = means.assign(trials=trials, delta_w_mc_error=np.sqrt(variance.clip(min=0) / some), **shares)
+    reduced = reduced.merge(cells[["fom3", "pool_fraction"]]).compute(scheduler="threads")
+    table = reduced.to_dataframe(dim_order=list(cells["fom3"].dims)).reset_index()
+    return table[table["trials"] > 0]
