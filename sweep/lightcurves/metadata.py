@@ -9,6 +9,8 @@ import pandas as pd
 from sweep.errors import SweepError
 from sweep.kernels.distance import LIGHT_SPEED
 from sweep.lightcurves.batch import OBJECT_COLUMNS
+from sweep.pools.classes import name_classes
+from sweep.pools.read import Classes
 from sweep.progress import log
 
 ID_NAMES = ("object_id", "id", "object", "objid", "snid", "cid", "name")
@@ -36,7 +38,25 @@ _NAMES = {
     "class": ("class", "true_target", "target", "sim_gentype", "sim_type_index"),
 }
 _TEXT = ("id", "field", "class", "ddf")
-_FLAGS = {"1": "DDF", "1.0": "DDF", "true": "DDF", "0": "WFD", "0.0": "WFD", "false": "WFD"}
+_FLAGS = {"1": "DDF", "true": "DDF", "0": "WFD", "false": "WFD"}
+
+
+class ClassNamer:
+    """Names classes piece by piece, and holds every piece to the scheme of codes inferred for the first."""
+
+    def __init__(self, classes: Classes) -> None:
+        self._classes = classes
+
+    def name(self, labels: pd.Series, column: str, table: str) -> pd.Series:
+        """The standard names of a column of labels."""
+        if column.lower() == "target":  # PLAsTiCC's test set hides its classes behind zeros
+            labels = labels.mask(labels == "0", "")
+        labels = labels.fillna("")
+        names, inferred = name_classes(labels.unique(), column, self._classes, table)
+        if inferred:
+            log.info(f"{table}: reading {column} as {inferred} class codes.")
+            self._classes = inferred
+        return labels.map(names)
 
 
 @dataclass(frozen=True)
@@ -94,7 +114,7 @@ class ObjectColumns:
                 f"{self.table} has no mwebv column: the fluxes are taken to be free of Milky Way dust."
             )
 
-    def objects(self, rows: pd.DataFrame, classes: str | None) -> pd.DataFrame:
+    def objects(self, rows: pd.DataFrame, classes: ClassNamer) -> pd.DataFrame:
         """The `OBJECT_COLUMNS` of rows that hold the chosen columns."""
         facts = pd.DataFrame({fact: rows[name] for fact, name in self.names.items()}).reset_index(drop=True)
         found = facts.reindex(columns=[*OBJECT_COLUMNS, "z_err", "vpec"])
@@ -108,8 +128,10 @@ class ObjectColumns:
         found["mwebv"] = found["mwebv"].where(found["mwebv"] >= 0) if "mwebv" in facts else 0.0
         if "ddf" in facts and "field" not in facts:
             found["field"] = self._fields(facts["ddf"])
+        elif "field" in facts:
+            found["field"] = found["field"].mask(found["field"] == "")
         if "class" in facts:
-            found["class"] = self._classes(facts["class"], classes)
+            found["class"] = classes.name(facts["class"], self.names["class"], self.table)
         found["listed"] = True
         return found[list(OBJECT_COLUMNS)].astype(dict.fromkeys(("id", "class", "field"), "string"))
 
@@ -118,6 +140,3 @@ class ObjectColumns:
         if len(wrong := flags[fields.isna() & (flags.fillna("") != "")]):
             raise SweepError(f"{self.table}: {self.names['ddf']} must be 0 or 1, not {wrong.iloc[0]!r}")
         return fields
-
-    def _classes(self, labels: pd.Series, classes: str | None) -> pd.Series:
-        return labels

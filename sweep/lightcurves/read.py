@@ -10,9 +10,10 @@ import pandas as pd
 
 from sweep.errors import SweepError
 from sweep.lightcurves.batch import BATCH_POINTS, Batch
-from sweep.lightcurves.metadata import ID_NAMES, ObjectColumns
+from sweep.lightcurves.metadata import ID_NAMES, ClassNamer, ObjectColumns
 from sweep.lightcurves.photometry import Photometry, group, regrouped, to_batch, whole_runs
 from sweep.lightcurves.snana import SnanaPair, is_snana, partner
+from sweep.pools.read import Classes
 from sweep.tables import open_table
 
 __all__ = ["Batch", "LightCurves", "ScatteredError", "read_lightcurves"]
@@ -30,7 +31,7 @@ def read_lightcurves(
     metadata: Inputs | None = None,
     *,
     redshift: str | None = None,
-    classes: str | None = None,
+    classes: Classes = None,
     bands: Mapping[str, str] | None = None,
     regroup: bool = False,
 ) -> Iterator[Batch]:
@@ -75,14 +76,14 @@ class LightCurves:
         metadata: Inputs | None = None,
         *,
         redshift: str | None = None,
-        classes: str | None = None,
+        classes: Classes = None,
         bands: Mapping[str, str] | None = None,
     ) -> None:
         sources, catalogues = _distinct(photometry), [] if metadata is None else _distinct(metadata)
         heads = [source for source in sources if isinstance(source, Path) and is_snana(source)]
         if heads and (len(heads) < len(sources) or catalogues):
             raise SweepError(f"{heads[0]}: SNANA files hold their own metadata, and mix with no other kind")
-        self._classes, self._redshift = classes, redshift
+        self._classes, self._redshift = ClassNamer(classes), redshift
         self.pairs = [SnanaPair(head, bands or {}, redshift) for head in heads]
         self.tables = [] if heads else [self._open(source, bands or {}, not catalogues) for source in sources]
         self.inputs = [file for pair in self.pairs for file in pair.files] or [*sources, *catalogues]
@@ -187,7 +188,7 @@ def _hashes(ids: pd.Series) -> np.ndarray:
 
 
 def _distinct(inputs: Inputs) -> list[Path | pd.DataFrame]:
-    """The inputs, with a directory's SNANA files in its place, and each file once. A pair is its HEAD file."""
+    """Each input once, with a directory's SNANA files in its place. A pair is its HEAD file."""
     found: dict[object, Path | pd.DataFrame] = {}
     for given in [inputs] if isinstance(inputs, str | os.PathLike | pd.DataFrame) else inputs:
         if isinstance(given, pd.DataFrame):

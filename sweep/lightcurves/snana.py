@@ -18,7 +18,7 @@ from astropy.utils.exceptions import AstropyWarning
 
 from sweep.errors import SweepError
 from sweep.lightcurves.batch import BATCH_POINTS, Batch
-from sweep.lightcurves.metadata import ObjectColumns
+from sweep.lightcurves.metadata import ClassNamer, ObjectColumns
 from sweep.lightcurves.photometry import SNANA_ZERO_POINT, to_batch
 from sweep.progress import log
 
@@ -69,7 +69,7 @@ class SnanaPair:
     def _find(self, *aliases: str) -> str | None:
         return next((self._names[name.lower()] for name in aliases if name.lower() in self._names), None)
 
-    def batches(self, classes: str | None) -> Iterator[Batch]:
+    def batches(self, classes: ClassNamer) -> Iterator[Batch]:
         """The light curves, in the order of the PHOT file."""
         with _open_table(self.head) as (_, dtype, count, file):
             head = np.frombuffer(file.read(count * dtype.itemsize), dtype, count)

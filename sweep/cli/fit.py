@@ -1,0 +1,123 @@
+"""`sweep fit`: from light curves to a pool."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from sweep.cli.cluster_options import with_cluster_options
+from sweep.errors import SweepError
+
+if TYPE_CHECKING:
+    from sweep.lightcurves.results import Fits
+
+_Range = tuple[float, float] | None
+
+
+@with_cluster_options
+def command(
+    photometry: Annotated[
+        list[Path],
+        typer.Argument(
+            help="PLAsTiCC or plain tables of measurements, or SNANA FITS files or their directory."
+        ),
+    ],
+    out: Annotated[Path, Option(metavar="POOL", help="The pool to write: .parquet, .fitres or .fitres.gz.")],
+    cluster: dict[str, Any],
+    metadata: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A table with a row per object. May be repeated.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="A SALT2 or SALT3 NAME, NAME@VERSION or directory. [default: the paper's]"
+        ),
+    ] = None,
+    redshift: Annotated[
+        str | None, Option(metavar="COLUMN", help="Fit at this redshift. [default: true, else spectroscopic]")
+    ] = None,
+    classes: Annotated[
+        str | None, Option(metavar="SCHEME", help="What class codes mean: a scheme, or a list as 1=Ia,20=II.")
+    ] = None,
+    band: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL=NAME", help="The bandpass for a label, as g=ps1::g. May be repeated."),
+    ] = None,
+    anchor: Annotated[str, Option(metavar="FILE", help="The low-redshift sample for the spec.")] = "builtin",
+    phase_range: Annotated[
+        _Range, Option(metavar="LOW HIGH", help="Rest days fitted. [default: -15 45]")
+    ] = None,
+    wave_range: Annotated[
+        _Range, Option(metavar="LOW HIGH", help="Mean rest wavelengths fitted. [default: 3100 7000]")
+    ] = None,
+    min_snr: Annotated[float | None, Option(help="Signal to noise needed in two bands. [default: 5]")] = None,
+    x1_max: Annotated[float | None, Option(help="The cut on |x1|. [default: 3]")] = None,
+    c_max: Annotated[float | None, Option(help="The cut on |c|. [default: 0.3]")] = None,
+    min_fitprob: Annotated[float | None, Option(help="The cut on fit probability. [default: 0.01]")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the results of a different fit.")] = False,
+) -> None:
+    """Fit SALT2 or SALT3 to light curves, and write a pool and a spec for it.
+
+    The same command resumes an interrupted fit.
+    """
+    from sweep.lightcurves.fit import fit_lightcurves
+    from sweep.spec import Cluster
+
+    options: dict[str, Any] = {
+        "model": model,
+        "phase_range": phase_range,
+        "wave_range": wave_range,
+        "min_snr": min_snr,
+        "x1_max": x1_max,
+        "c_max": c_max,
+        "min_fitprob": min_fitprob,
+    }
+    fits = fit_lightcurves(
+        photometry,
+        metadata or None,
+        out=out,
+        redshift=redshift,
+        classes=_pairs("--classes", classes.split(",")) if classes and "=" in classes else classes,
+        bands=_pairs("--band", band or []),
+        anchor=anchor,
+        overwrite=overwrite,
+        cluster=Cluster().replace(**cluster),
+        **{key: value for key, value in options.items() if value is not None},
+    )
+    _show(fits)
+
+
+def _pairs(flag: str, items: list[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for item in items:
+        key, _, value = map(str.strip, item.partition("="))
+        if not key or not value or pairs.setdefault(key, value) != value:
+            raise SweepError(f"{flag}: expected LABEL=NAME, once for each label, not {item!r}")
+    return pairs
+
+
+def _show(fits: "Fits") -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    numbers = (Column(name, justify="right") for name in ("submitted", "survive", "% survive", "% of pool"))
+    table = Table("survey", "class", *numbers, box=None, pad_edge=False)
+    for field, counts in fits.survival.groupby("field"):
+        rows = counts.droplevel("field")[["submitted", "survived"]]
+        total = rows.sum()
+        lines: list[tuple[Any, ...]] = [*rows.itertuples(), ("total", *total)]
+        for name, submitted, survived in lines:
+            shares = (f"{100 * survived / max(whole, 1):.1f}" for whole in (submitted, total["survived"]))
+            table.add_row(str(field), name, f"{submitted:,}", f"{survived:,}", *shares)
+        table.add_row()
+    console.print(table)
+    print(f"{fits.survival['survived'].sum():,} objects are in {fits.path}.")
+    print(f"{fits.reasons.sum():,} are in {fits.files.failures}{':' if len(fits.reasons) else '.'}")
+    for reason, count in fits.reasons.items():
+        print(f"{count:>11,}  {reason}")
+    if fits.spec:
+        cube = fits.spec.with_suffix(".zarr")
+        print(f"Next: {shlex.join(['sweep', 'run', str(fits.spec), '--out', str(cube)])}")

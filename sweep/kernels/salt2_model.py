@@ -1,0 +1,298 @@
+"""A SALT2 or SALT3 light curve, its derivatives and its covariance, from tables of band integrals.
+
+A band flux is an integral over wavelength of a template times exp(-c colour_law - E(B-V) dust). That
+last factor is smooth, so across one band it is replaced by the polynomial through `NODES` wavelengths.
+The integral becomes a sum over nodes of the factor there times a tabulated integral, for any colour
+and any dust.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sweep.kernels.compiler import Floats, Ints, helper
+
+NODES = 8
+#: Spacing of the tables in ln(rest wavelength), and of the colour law's finer grid.
+STEP, FINE_STEP = 0.005, 0.001
+#: Spacing of the error surfaces in phase (days).
+ERROR_STEP = 0.25
+
+#: The parameters, in order. The amplitude is ln(x0).
+T0, AMPLITUDE, X1, COLOUR = range(4)
+#: Columns of `Curve.model`: the first derivatives in the parameters' order, so that column AMPLITUDE is
+#: the flux itself; second derivatives; and the two templates without colour or dust.
+_TT, _TX, _TC, _XC, _CC, _M0, _M1 = range(4, 11)
+MODEL_COLUMNS = 11
+
+
+class Templates(NamedTuple):
+    """A model seen through B bands, at W values of a band's mean rest wavelength and P phases.
+
+    Attributes
+    ----------
+    flux
+        (B, W, P, 2 NODES): the nodes' shares of templates 0 and 1, at zero point 0 and x0 = 1.
+    errors
+        (W, phases, 4): the variances of the two templates, their covariance, and a scale for all three.
+    dispersion
+        (W,): the colour dispersion, which all points in a band share.
+    colour_law
+        ln(flux) lost per unit of c, from `fine_start` in steps of `FINE_STEP`.
+    node_wave, dust
+        (B, NODES): ln(observed wavelength) of each node, and ln(flux) lost there per unit of E(B-V).
+    band_wave
+        (B,): ln(observed mean wavelength).
+    band_range
+        (B, 2): the range of ln(1+z) over which each band is fitted.
+    band_unit
+        (B,): converts `flux` to the band's mean of a template, for SALT3's absolute variances.
+    start, fine_start
+        ln(rest wavelength) at the first entry of the tables, and of `colour_law`.
+    phase_start, phase_step
+        The grid of P, in rest-frame days.
+    relative
+        Whether the variances are relative to template 0, as SALT2's are.
+    """
+
+    flux: NDArray[np.float32]
+    errors: NDArray[np.float32]
+    dispersion: Floats
+    colour_law: Floats
+    node_wave: Floats
+    dust: Floats
+    band_wave: Floats
+    band_range: Floats
+    band_unit: Floats
+    start: float
+    fine_start: float
+    phase_start: float
+    phase_step: float
+    relative: bool
+
+
+class Curve(NamedTuple):
+    """Working space for one object, reused for the next. It has up to N points, in order of time.
+
+    Attributes
+    ----------
+    time, band, flux, variance
+        (N,): rest-frame days from the object's first point; fluxes and their variances at zero point 0.
+    weight, shared
+        (N,) and (B,): a band's inverse covariance is diag(weight) - shared * outer(lever, lever).
+    lever
+        (N,): see `weight`.
+    model
+        (N, MODEL_COLUMNS): the model and its derivatives at each point.
+    used
+        (B,): 1 for the bands that are fitted.
+    table
+        (B, P, 2 NODES): `Templates.flux` at the object's redshift.
+    position
+        (B,): each band's place along W.
+    colour_law, dimming, gain
+        (B, NODES): the colour law; -ln of the flux that dust and redshift leave; and the flux factor in all.
+    sums
+        (B, 5): sums over each band's points.
+    """
+
+    time: Floats
+    band: Ints
+    flux: Floats
+    variance: Floats
+    weight: Floats
+    lever: Floats
+    shared: Floats
+    model: Floats
+    used: Ints
+    table: Floats
+    position: Floats
+    colour_law: Floats
+    dimming: Floats
+    gain: Floats
+    sums: Floats
+
+
+@helper
+def _cubic(s: float) -> tuple[float, float, float, float]:
+    """Catmull-Rom weights of four equally spaced values, at a fraction `s` between the middle two."""
+    return (
+        s * (s * (1.0 - 0.5 * s) - 0.5),
+        s * s * (1.5 * s - 2.5) + 1.0,
+        s * (s * (2.0 - 1.5 * s) + 0.5),
+        s * s * (0.5 * s - 0.5),
+    )
+
+
+@helper
+def place(templates: Templates, curve: Curve, z: float, mwebv: float) -> None:
+    """Move the tables of the bands in use to an object's redshift and Milky Way dust."""
+    shift = np.log1p(z)
+    for b in range(curve.used.size):
+        if not curve.used[b]:
+            continue
+        curve.position[b] = (templates.band_wave[b] - shift - templates.start) / STEP
+        row = int(curve.position[b])
+        w0, w1, w2, w3 = _cubic(curve.position[b] - row)
+        flux, table = templates.flux[b], curve.table[b]
+        f0, f1, f2, f3 = flux[row - 1], flux[row], flux[row + 1], flux[row + 2]
+        for p in range(table.shape[0]):
+            for j in range(2 * NODES):
+                table[p, j] = w0 * f0[p, j] + w1 * f1[p, j] + w2 * f2[p, j] + w3 * f3[p, j]
+        for j in range(NODES):
+            x = (templates.node_wave[b, j] - shift - templates.fine_start) / FINE_STEP
+            k = int(x)
+            curve.colour_law[b, j] = (k + 1 - x) * templates.colour_law[k] + (x - k) * templates.colour_law[
+                k + 1
+            ]
+            curve.dimming[b, j] = mwebv * templates.dust[b, j] + shift
+
+
+@helper
+def evaluate(templates: Templates, curve: Curve, first: int, stop: int, theta: Floats) -> None:
+    """Fill `curve.model` for a range of points. Phases are interpolated as sncosmo does it."""
+    for b in range(curve.used.size):
+        if curve.used[b]:
+            for j in range(NODES):
+                exponent = theta[AMPLITUDE] - theta[COLOUR] * curve.colour_law[b, j] - curve.dimming[b, j]
+                curve.gain[b, j] = np.exp(exponent)
+    x1, last, rate = theta[X1], curve.table.shape[1] - 1, 1.0 / templates.phase_step
+    for i in range(first, stop):
+        out = curve.model[i]
+        x = (curve.time[i] - theta[T0] - templates.phase_start) * rate
+        if not 0.0 <= x < last:
+            for k in range(MODEL_COLUMNS):
+                out[k] = 0.0
+            continue
+        row = int(x)
+        s = x - row
+        if row == 0 or row == last - 1:
+            w0, w1, w2, w3 = 0.0, 1.0 - s, s, 0.0
+            d0, d1, d2, d3 = 0.0, -1.0, 1.0, 0.0
+            e0, e1, e2, e3 = 0.0, 0.0, 0.0, 0.0
+        else:
+            w0, w1, w2, w3 = _cubic(s)
+            d0, d1 = s * (2.0 - 1.5 * s) - 0.5, s * (4.5 * s - 5.0)
+            d2, d3 = s * (4.0 - 4.5 * s) + 0.5, s * (1.5 * s - 1.0)
+            e0, e1, e2, e3 = 2.0 - 3.0 * s, 9.0 * s - 5.0, 4.0 - 9.0 * s, 3.0 * s - 1.0
+        b = curve.band[i]
+        table, gain, law = curve.table[b], curve.gain[b], curve.colour_law[b]
+        r0, r1, r2, r3 = table[max(row - 1, 0)], table[row], table[row + 1], table[min(row + 2, last)]
+        f = ft = fx = fc = ftt = ftx = ftc = fxc = fcc = m0 = m1 = 0.0
+        for j in range(NODES):
+            b0, b1, b2, b3 = r0[NODES + j], r1[NODES + j], r2[NODES + j], r3[NODES + j]
+            a0, a1, a2, a3 = r0[j] + x1 * b0, r1[j] + x1 * b1, r2[j] + x1 * b2, r3[j] + x1 * b3
+            value = w0 * a0 + w1 * a1 + w2 * a2 + w3 * a3
+            slope = d0 * a0 + d1 * a1 + d2 * a2 + d3 * a3
+            stretch = w0 * b0 + w1 * b1 + w2 * b2 + w3 * b3
+            g, gc = gain[j], -gain[j] * law[j]
+            f += g * value
+            ft += g * slope
+            fx += g * stretch
+            fc += gc * value
+            ftt += g * (e0 * a0 + e1 * a1 + e2 * a2 + e3 * a3)
+            ftx += g * (d0 * b0 + d1 * b1 + d2 * b2 + d3 * b3)
+            ftc += gc * slope
+            fxc += gc * stretch
+            fcc -= gc * law[j] * value
+            m0 += value - x1 * stretch
+            m1 += stretch
+        out[T0], out[AMPLITUDE], out[X1], out[COLOUR] = -rate * ft, f, fx, fc
+        out[_TT], out[_TX], out[_TC], out[_XC], out[_CC] = (
+            rate * rate * ftt,
+            -rate * ftx,
+            -rate * ftc,
+            fxc,
+            fcc,
+        )
+        out[_M0], out[_M1] = m0, m1
+
+
+@helper
+def _error(errors: NDArray[np.float32], x: float, y: float, surface: int) -> float:
+    row, column = int(x), min(int(y), errors.shape[1] - 2)
+    s, t = x - row, y - column
+    near = (1.0 - t) * errors[row, column, surface] + t * errors[row, column + 1, surface]
+    far = (1.0 - t) * errors[row + 1, column, surface] + t * errors[row + 1, column + 1, surface]
+    return (1.0 - s) * near + s * far
+
+
+@helper
+def weigh(templates: Templates, curve: Curve, first: int, stop: int, theta: Floats) -> None:
+    """Invert the covariance of data and model at `theta`, at which `evaluate` has just run.
+
+    The colour dispersion adds one outer product per band, so Sherman and Morrison's formula applies.
+    The two rules for negative values are those of snfit, which sncosmo follows too.
+    """
+    x1 = theta[X1]
+    for b in range(curve.used.size):
+        curve.shared[b] = 0.0
+    for i in range(first, stop):
+        b, flux = curve.band[i], curve.model[i, AMPLITUDE]
+        total = curve.model[i, _M0] + x1 * curve.model[i, _M1]
+        relative = 1e4
+        if total > 0.0:
+            x, y = curve.position[b], (curve.time[i] - theta[T0] - templates.phase_start) / ERROR_STEP
+            variance = _error(templates.errors, x, y, 0) + x1 * (
+                x1 * _error(templates.errors, x, y, 1) + 2.0 * _error(templates.errors, x, y, 2)
+            )
+            unit = curve.model[i, _M0] if templates.relative else templates.band_unit[b]
+            scale = unit * _error(templates.errors, x, y, 3) / total
+            relative = (variance if variance >= 0.0 else 1e-4) * scale * scale
+        curve.weight[i] = 1.0 / (curve.variance[i] + relative * flux * flux)
+        curve.lever[i] = curve.weight[i] * flux
+        curve.shared[b] += curve.lever[i] * flux
+    for b in range(curve.used.size):
+        if curve.used[b]:
+            row = int(curve.position[b])
+            s = curve.position[b] - row
+            square = ((1.0 - s) * templates.dispersion[row] + s * templates.dispersion[row + 1]) ** 2
+            curve.shared[b] = square / (1.0 + square * curve.shared[b])
+
+
+@helper
+def normal_equations(curve: Curve, first: int, stop: int, out: Floats) -> float:
+    """Return chi2, and write its half derivatives to `out`, shape (9, 4).
+
+    Rows 0-3 are the Gauss-Newton curvature and rows 4-7 the exact one, as lower triangles; row 8 points
+    downhill. Exact means in x0, not its logarithm: at a minimum the two agree.
+    """
+    sums = curve.sums
+    for b in range(sums.shape[0]):
+        for k in range(5):
+            sums[b, k] = 0.0
+    for i in range(first, stop):
+        b = curve.band[i]
+        for k in range(4):
+            sums[b, k] += curve.lever[i] * curve.model[i, k]
+        sums[b, 4] += curve.lever[i] * (curve.flux[i] - curve.model[i, AMPLITUDE])
+    for k in range(9):
+        for m in range(4):
+            out[k, m] = 0.0
+    chi2 = tt = tx = tc = xc = cc = 0.0
+    for i in range(first, stop):
+        b, model = curve.band[i], curve.model[i]
+        residual = curve.flux[i] - model[AMPLITUDE]
+        pull = curve.weight[i] * residual - curve.shared[b] * sums[b, 4] * curve.lever[i]
+        chi2 += pull * residual
+        for k in range(4):
+            out[8, k] += pull * model[k]
+            for m in range(4):
+                out[k, m] += curve.weight[i] * model[k] * model[m]
+        tt += pull * model[_TT]
+        tx += pull * model[_TX]
+        tc += pull * model[_TC]
+        xc += pull * model[_XC]
+        cc += pull * model[_CC]
+    for k in range(4):
+        for m in range(k + 1):
+            for b in range(sums.shape[0]):
+                out[k, m] -= curve.shared[b] * sums[b, k] * sums[b, m]
+            out[4 + k, m] = out[k, m]
+    out[4 + T0, T0] -= tt
+    out[4 + X1, T0] -= tx
+    out[4 + COLOUR, T0] -= tc
+    out[4 + COLOUR, X1] -= xc
+    out[4 + COLOUR, COLOUR] -= cc
+    return chi2

@@ -1,0 +1,102 @@
+"""Fit one batch of light curves, and decide each object's fate."""
+
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+from scipy.special import chdtrc
+
+from sweep.kernels import salt2
+from sweep.kernels.salt2_model import AMPLITUDE, COLOUR, T0, X1, Templates
+from sweep.lightcurves.batch import Batch
+from sweep.pools.columns import MB_ZERO
+from sweep.spec import Ascending, Fraction, Settings
+
+#: The peculiar-velocity error (km/s) of objects that state none, as in the fits of Malz et al.
+VPEC_ERR = 300.0
+
+NO_PHOTOMETRY, NO_METADATA, NO_REDSHIFT = "no photometry", "no metadata", "no redshift"
+_KERNEL_REASONS = {
+    salt2.NO_BANDS: "no band in the wavelength range",
+    salt2.FAINT: "signal-to-noise cut",
+    salt2.FEW_POINTS: "fewer than 4 points",
+    salt2.RUNAWAY: "x1 or c ran away",
+    salt2.UNSETTLED: "fit did not converge",
+    salt2.UNCONSTRAINED: "fit is unconstrained",
+}
+_PARAMETERS = {"t0": T0, "x0": AMPLITUDE, "x1": X1, "c": COLOUR}
+_STATISTICS = {
+    "chi2": salt2.CHI2,
+    "snr_max": salt2.SNR_BEST,
+    "snr_second": salt2.SNR_SECOND,
+    "first_time": salt2.FIRST_TIME,
+    "last_time": salt2.LAST_TIME,
+    "unusable_points": salt2.UNUSABLE,
+    "repeated_points": salt2.REPEATED,
+}
+
+_Wavelength = Annotated[float, Field(gt=0)]
+
+
+class Cuts(Settings):
+    """Which points are fitted, and which fits survive. The defaults are those of Malz et al.
+
+    Attributes
+    ----------
+    phase_range
+        Rest-frame days from the fitted peak.
+    wave_range
+        A band's mean rest-frame wavelength (Angstrom).
+    min_snr
+        The signal-to-noise ratio that a fitted point must exceed, in each of two bands.
+    x1_max, c_max
+        The sizes that stretch and colour must be under.
+    min_fitprob
+        The least chance of a worse chi2.
+    """
+
+    phase_range: Annotated[tuple[float, float], Ascending] = (-15.0, 45.0)
+    wave_range: Annotated[tuple[_Wavelength, _Wavelength], Ascending] = (3100.0, 7000.0)
+    min_snr: float = Field(5.0, ge=0)
+    x1_max: float = Field(3.0, gt=0)
+    c_max: float = Field(0.3, gt=0)
+    min_fitprob: Fraction = 0.01
+
+
+def fit_batch(batch: Batch, templates: Templates, cuts: Cuts) -> pd.DataFrame:
+    """One row per object: what was known of it, its fit, and `reason`, which is "" if it survives.
+
+    `templates` must hold `batch.bands`, in that order. x0 is on SNANA's scale.
+    """
+    objects = batch.objects
+    z, mwebv = (objects[name].to_numpy(np.float64, copy=True) for name in ("z_hel", "mwebv"))
+    points = batch.time, batch.band, batch.flux, batch.flux_err, batch.zp
+    status, results, covariance = salt2.fit(
+        templates, batch.starts, points, z, mwebv, cuts.phase_range, cuts.min_snr
+    )
+    fits = {"vpec_err": objects["vpec_err"].fillna(VPEC_ERR).to_numpy()}
+    for name, index in _PARAMETERS.items():
+        fits |= {name: results[:, index], f"{name}_err": np.sqrt(covariance[:, index, index])}
+    for first, second in (("x1", "c"), ("x1", "x0"), ("c", "x0")):
+        fits[f"cov_{first}_{second}"] = covariance[:, _PARAMETERS[first], _PARAMETERS[second]]
+    fits["mb"] = MB_ZERO - 2.5 * np.log10(fits["x0"])
+    fits["mb_err"] = 2.5 / np.log(10) * fits["x0_err"] / fits["x0"]
+    fits["ndof"] = results[:, salt2.POINTS] - len(_PARAMETERS)
+    # With no freedom left a fit cannot be faulted, and SNANA too gives it a probability of one.
+    fits["fitprob"] = np.where(fits["ndof"] == 0, 1.0, chdtrc(fits["ndof"], results[:, salt2.CHI2]))
+    fits |= {name: results[:, index] for name, index in _STATISTICS.items()}
+    faults = {
+        NO_METADATA: ~objects["listed"].to_numpy(bool),
+        NO_REDSHIFT: np.isnan(z),
+        "no Milky Way extinction": np.isnan(mwebv),
+        **{reason: status == code for code, reason in _KERNEL_REASONS.items()},
+        "x1 cut": ~(np.abs(fits["x1"]) < cuts.x1_max),
+        "c cut": ~(np.abs(fits["c"]) < cuts.c_max),
+        "fit probability cut": ~(fits["fitprob"] >= cuts.min_fitprob),
+    }
+    reason = pd.array([*faults, ""], "string").take(
+        np.select(list(faults.values()), range(len(faults)), len(faults))
+    )
+    known = objects.drop(columns=["listed", "vpec_err"]).reset_index(drop=True)
+    return pd.concat([known, pd.DataFrame(fits | {"reason": reason})], axis=1)

@@ -1,0 +1,126 @@
+"""Integrate a SALT2 or SALT3 model over bandpasses once, so that no fit has to."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+import sncosmo
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.polynomial import chebyshev
+from sncosmo.constants import HC_ERG_AA
+
+from sweep.errors import SweepError
+from sweep.kernels.compiler import Floats
+from sweep.kernels.salt2_model import ERROR_STEP, FINE_STEP, NODES, STEP, Templates
+from sweep.lightcurves.models import SNANA_X0_FACTOR, load_band
+
+_STRIDE = round(STEP / FINE_STEP)
+#: How far a band may reach from its mean wavelength, in ln(wavelength).
+_REACH = 1.5
+#: Samples of a bandpass in its integrals.
+_SAMPLES = 4000
+
+
+class TemplateBank:
+    """A model's tables, which grow by a band as each is first needed.
+
+    sncosmo offers no public way to a model's surfaces, so this class alone reads `_model` and `_colordisp`.
+
+    Parameters
+    ----------
+    source
+        A SALT2 or SALT3 source.
+    wave_range
+        A band is fitted where its mean rest wavelength (Angstrom) is in this range, and the model covers it.
+    """
+
+    def __init__(self, source: sncosmo.Source, wave_range: tuple[float, float]) -> None:
+        if not isinstance(source, sncosmo.SALT2Source):
+            raise SweepError(f"the model {source.name!r} is not a SALT2 or SALT3 one, so it cannot be fitted")
+        self.source = source
+        self._limits = np.log(np.clip(wave_range, source.minwave(), source.maxwave()))
+        phase = np.asarray(source._phase)
+        self._phase_step = float(phase[1] - phase[0])
+        if not np.allclose(np.diff(phase), self._phase_step):
+            raise SweepError(f"the model {source.name!r} has unevenly spaced phases, which are not supported")
+        self._start = self._limits[0] - 2 * STEP
+        self._rows = int((self._limits[1] - self._start) / STEP) + 4
+        self._margin = round(_REACH / FINE_STEP)
+        self._fine = self._start + FINE_STEP * np.arange(-self._margin, _STRIDE * self._rows + self._margin)
+        self._spectra = np.stack([self._surface(name, phase, self._fine) for name in ("M0", "M1")], axis=1)
+        self._colour_law = 0.4 * np.log(10) * source.colorlaw(np.exp(self._fine))
+        self._relative = not isinstance(source, sncosmo.SALT3Source)
+        wave = self._start + STEP * np.arange(self._rows)
+        times = np.arange(phase[0], phase[-1] + ERROR_STEP, ERROR_STEP)
+        errors = [self._surface(name, times, wave) for name in ("LCRV00", "LCRV11", "LCRV01")]
+        errors.append(self._surface("errscale", times, wave) if self._relative else np.ones_like(errors[0]))
+        self._errors = np.ascontiguousarray(np.transpose(errors), np.float32)
+        self._dispersion = source._colordisp(np.exp(wave))
+        self._bands: dict[str, tuple[np.ndarray, ...]] = {}
+
+    def templates(self, bands: Sequence[str]) -> Templates:
+        """The kernel's tables for these bands, in this order."""
+        for name in bands:
+            if name not in self._bands:
+                self._bands[name] = self._integrate(load_band(name))
+        flux, *rest = (np.stack(part) for part in zip(*map(self._bands.get, bands), strict=True))
+        node_wave, dust, band_wave, band_range, band_unit = rest
+        return Templates(
+            flux=flux,
+            errors=self._errors,
+            dispersion=self._dispersion,
+            colour_law=self._colour_law,
+            node_wave=node_wave,
+            dust=dust,
+            band_wave=band_wave,
+            band_range=band_range,
+            band_unit=band_unit,
+            start=float(self._start),
+            fine_start=float(self._fine[0]),
+            phase_start=float(self.source.minphase()),
+            phase_step=self._phase_step,
+            relative=self._relative,
+        )
+
+    def digest(self) -> str:
+        """A hash of the model's contents, coarse enough to be the same on another machine."""
+        parts = self._spectra, self._errors, self._colour_law, self._dispersion
+        return hashlib.sha256(
+            " ".join(f"{np.abs(part).sum(dtype=float):.7e}" for part in parts).encode()
+        ).hexdigest()
+
+    def _surface(self, name: str, phase: Floats, log_wave: Floats) -> Floats:
+        """A surface, held level past the model's ends so that interpolation near them stays smooth."""
+        wave = np.clip(np.exp(log_wave), self.source.minwave(), self.source.maxwave())
+        return np.asarray(self.source._model[name](phase, wave))
+
+    def _integrate(self, band: sncosmo.Bandpass) -> tuple[np.ndarray, ...]:
+        centre, low, high = np.log([band.wave_eff, band.minwave(), band.maxwave()])
+        if not max(centre - low, high - centre) < _REACH - STEP:
+            raise SweepError(f"the band {band.name!r} is too wide: trim the ends where it transmits nothing")
+        nodes = chebyshev.chebpts1(NODES)
+        samples = (np.arange(_SAMPLES) + 0.5) * (2 / _SAMPLES) - 1
+        log_wave, node_wave = (0.5 * (low + high + x * (high - low)) for x in (samples, nodes))
+        wave = np.exp(log_wave)
+        photons = band(wave) * wave**2 * (high - low) / _SAMPLES / HC_ERG_AA
+        photons /= sncosmo.get_magsystem("ab").zpbandflux(band) * SNANA_X0_FACTOR
+        lagrange = chebyshev.chebvander(samples, NODES - 1) @ np.linalg.inv(
+            chebyshev.chebvander(nodes, NODES - 1)
+        )
+        # On a grid in ln(wavelength) a redshift is a shift, so one set of weights serves every redshift.
+        cell, share = np.divmod((log_wave - centre) / FINE_STEP + self._margin, 1)
+        first, cells = int(cell[0]), (cell - cell[0]).astype(int)
+        weights = np.zeros((cells[-1] + 2, NODES))
+        np.add.at(weights, cells, lagrange * (photons * (1 - share))[:, None])
+        np.add.at(weights, cells + 1, lagrange * (photons * share)[:, None])
+        spectra = self._spectra.reshape(-1, self._fine.size)[:, first:]
+        windows = sliding_window_view(spectra, len(weights), axis=1)[:, ::_STRIDE].swapaxes(0, 1)
+        flux = (windows[: self._rows] @ weights).reshape(self._rows, -1, 2 * NODES).astype(np.float32)
+        dust = sncosmo.OD94Dust()
+        dust.set(ebv=1.0)
+        shifts = (
+            max(centre - self._limits[1], high - np.log(self.source.maxwave())),
+            min(centre - self._limits[0], low - np.log(self.source.minwave())),
+        )
+        extinction = -np.log(dust.propagate(np.exp(node_wave), np.ones(NODES)))
+        return flux, node_wave, extinction, centre, np.array(shifts), photons.sum()
