@@ -16,10 +16,10 @@ from sweep.kernels.compiler import Floats
 from sweep.kernels.likelihood import M_ZERO
 from sweep.progress import log
 
-WALKERS = 128
+WALKERS = 256
 #: emcee's rule for a trustworthy autocorrelation time, and the burn-in, both in autocorrelation times.
 MIN_LENGTH, BURN_IN = 50, 5
-MAX_STEPS = 40_000
+MAX_STEPS = 20_000
 _TAIL = 0.005  # the share of a chain, on each side, that is too sparse for a KDE
 
 
@@ -94,17 +94,44 @@ def starting_points(analyser: Analyser, result: Floats, seed: int) -> Floats:
     return points
 
 
+class _DifferentialEvolution(emcee.moves.Move):
+    """The move of ter Braak (2006), on whole arrays.
+
+    emcee's own moves loop over the walkers in Python, which takes five times as long as our likelihood.
+    """
+
+    def __init__(self, log_p: Callable[[Floats], Floats], rng: np.random.Generator) -> None:
+        self.log_p, self.rng = log_p, rng
+
+    def propose(self, model: object, state: emcee.State) -> tuple[emcee.State, np.ndarray]:
+        """Move each half of the ensemble along differences between walkers of the other half."""
+        half, dimensions = len(state.coords) // 2, state.coords.shape[1]
+        points, log_p = state.coords.reshape(2, half, dimensions), state.log_prob.reshape(2, half)
+        uniform = self.rng.random((4, 2, half))
+        pairs, thresholds = (half * uniform[:2]).astype(np.intp), np.log1p(-uniform[2])
+        lengths = 2.38 / np.sqrt(2 * dimensions) * (0.75 + 0.5 * uniform[3])
+        accepted = np.empty((2, half), bool)
+        for k in (0, 1):
+            first, second = points[1 - k].take(pairs[:, k], axis=0)
+            proposed = points[k] + lengths[k, :, None] * (first - second)
+            proposed_log_p = self.log_p(proposed)
+            accepted[k] = proposed_log_p - log_p[k] > thresholds[k]
+            np.copyto(points[k], proposed, where=accepted[k, :, None])
+            np.copyto(log_p[k], proposed_log_p, where=accepted[k])
+        state.coords, state.log_prob = points.reshape(-1, dimensions), log_p.ravel()
+        return state, accepted.ravel()
+
+
 def run_chain(log_p: Callable[[Floats], Floats], start: Floats, *, seed: int = 0) -> Chain:
     """Run emcee on a log density of points (n, 3), for `MIN_LENGTH` autocorrelation times."""
-    sampler = emcee.EnsembleSampler(*start.shape, log_p, vectorize=True, moves=emcee.moves.DEMove())
-    state = emcee.State(start, random_state=np.random.RandomState(np.random.MT19937(seed)).get_state())
-    wanted = 500
+    move = _DifferentialEvolution(log_p, np.random.default_rng([seed, 1]))
+    sampler = emcee.EnsembleSampler(*start.shape, log_p, vectorize=True, moves=move)
+    state, wanted = emcee.State(start), 550
     while True:
         state = sampler.run_mcmc(state, wanted - sampler.iteration)
         steps = sampler.iteration
-        time = float(
-            sampler.get_autocorr_time(discard=steps * BURN_IN // (MIN_LENGTH + BURN_IN), tol=0).max()
-        )
+        settled = sampler.get_chain(discard=steps * BURN_IN // (MIN_LENGTH + BURN_IN))
+        time = float(emcee.autocorr.integrated_time(settled[:, ::4], tol=0).max())
         if steps >= (MIN_LENGTH + BURN_IN) * time:
             break
         if steps >= MAX_STEPS or not np.isfinite(time):
