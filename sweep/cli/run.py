@@ -34,6 +34,10 @@ def command(
     sample_size: Annotated[
         list[int] | None, typer.Option(metavar="N", help="Objects in a sample. Repeat for more.")
     ] = None,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Show the cells, CPU hours, disk, files and job script; run nothing."),
+    ] = False,
     *,
     cluster: dict[str, Any],
 ) -> None:
@@ -41,6 +45,7 @@ def command(
 
     The same command again resumes, and a larger --trials extends the cube.
     """
+    from sweep.cli.dry_run import print_dry_run
     from sweep.cli.sweep_table import print_sweep
     from sweep.engine.driver import run
     from sweep.spec import Spec
@@ -52,7 +57,10 @@ def command(
         surveys=_surveys(settings, pool or [], anchor),
         cluster=settings.cluster.replace(**cluster),
     )
-    print_sweep(run(settings, out), out)
+    if dry_run:
+        print_dry_run(settings, out)
+    else:
+        print_sweep(run(settings, out), out)
 
 
 def _surveys(spec: "Spec", pools: list[str], anchor: str | None) -> dict[str, dict[str, Any]]:

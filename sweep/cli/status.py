@@ -1,0 +1,28 @@
+"""`sweep status`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(cube: Annotated[Path, typer.Argument(metavar="CUBE.zarr", help="The cube to look at.")]) -> None:
+    """Show which of a cube's trials are done, also while a run is writing to it."""
+    from sweep.engine.status import status
+
+    state = status(cube)
+    finished, total = sum(state.done.values()), state.trials * len(state.done)
+    if finished == total:
+        print(f"{cube}: complete, {state.trials:,} trial{'s' * (state.trials != 1)}.")
+    else:
+        activity = "a run is writing to it" if state.running else "stopped; the same command resumes it"
+        print(f"{cube}: {100 * finished // total}% done, {activity}.")
+        if state.last_progress:
+            print(f"Last progress: {time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(state.last_progress))}")
+    rows = [(*state.axes, "trials done")]
+    rows += [(*labels, f"{count:,} of {state.trials:,}") for labels, count in state.done.items()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print()
+    for row in rows:
+        print("", *map(str.rjust, row, widths), sep="  ")
