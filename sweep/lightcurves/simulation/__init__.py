@@ -1,0 +1,1 @@
+"""The simulator's parts: its spec, cadences, spectra, populations and output."""

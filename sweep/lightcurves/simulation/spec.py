@@ -1,0 +1,199 @@
+"""The description of a simulation. docs/simulate.md lists the keys."""
+
+import os
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import sncosmo
+from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, field_validator, model_validator
+
+from sweep.lightcurves.models import DEFAULT_MODEL
+from sweep.spec import MAX_REDSHIFT, Ascending, Cluster, Cosmology, Count, Fraction, Settings, Source
+from sweep.tables.table import MAX_ROWS
+
+#: The fitter reads the metadata whole.
+MAX_OBJECTS = MAX_ROWS
+WHOLE_SKY = 41253.0  # square degrees
+
+_NonNegative = Annotated[float, Field(ge=0)]
+_Range = Annotated[tuple[float, float], Ascending]
+_Redshift = Annotated[float, Field(ge=0.001, le=MAX_REDSHIFT)]
+_Speed = Annotated[float, Field(ge=0, le=3000)]
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _numbers_as(key: str) -> BeforeValidator:
+    """Accept one table for a list of them, and a bare number for the table ``{key = number}``."""
+    return BeforeValidator(lambda v: [{key: x} if type(x) in (int, float) else x for x in _listed(v)])
+
+
+def _name_or_path(value: Any, info: ValidationInfo) -> Any:
+    """A name in sncosmo's registry, unless a file or folder of that name stands beside the spec."""
+    if not isinstance(value, str | os.PathLike) or not value:
+        raise ValueError(f"expected a name or a path, not {value!r}")
+    path = Path((info.context or {}).get("folder", "")) / Path(value).expanduser()
+    return path.absolute() if path.exists() or os.sep in str(value) else value
+
+
+def _model(value: Any, info: ValidationInfo) -> Any:
+    return value if isinstance(value, sncosmo.Source) else _name_or_path(value, info)
+
+
+_Band = Annotated[Any, PlainValidator(_name_or_path)]
+_Model = Annotated[Any, PlainValidator(_model)]
+
+
+class Gaussian(Settings):
+    """A Gaussian that may have a different width on each side of its peak, and may be truncated."""
+
+    peak: float
+    sigma: Annotated[
+        tuple[_NonNegative, _NonNegative],
+        BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v, v)),
+    ] = (0.0, 0.0)
+    range: _Range | None = None
+    weight: float = Field(default=1.0, gt=0)
+
+    @model_validator(mode="after")
+    def _peak_in_range(self) -> Self:
+        if self.range and not self.range[0] <= self.peak <= self.range[1]:
+            raise ValueError(f"the peak, {self.peak:g}, is outside the range {list(self.range)}")
+        return self
+
+
+#: A fixed number, one Gaussian, or a mixture of them.
+Distribution = Annotated[tuple[Gaussian, ...], Field(min_length=1), _numbers_as("peak")]
+
+
+class PowerLaw(Settings):
+    """A volumetric rate, value (1+z)^power per comoving Mpc^3 and rest-frame year, from `from_z` on."""
+
+    value: float = Field(gt=0, le=1)
+    power: float = Field(default=0.0, ge=-20, le=20)
+    from_z: _NonNegative = 0.0
+
+
+class Population(Settings):
+    """One kind of transient. The defaults of the SALT keys are those of PLAsTiCC's SNe Ia."""
+
+    source: Annotated[tuple[_Model, ...], Field(min_length=1), BeforeValidator(_listed)] | None = None
+    label: str | None = Field(default=None, min_length=1)
+    count: Annotated[Count, Field(le=MAX_OBJECTS)] | None = None
+    z_range: Annotated[tuple[_Redshift, _Redshift], Ascending] = (0.011, 1.55)
+    rate: Annotated[tuple[PowerLaw, ...], Field(min_length=1), _numbers_as("value")] | None = None
+    magnitude: Distribution | None = None
+    host_av: float = Field(default=0.0, ge=0, le=5)
+    parameters: dict[str, float] = Field(default_factory=dict)
+
+    x1: Distribution = (Gaussian(peak=0.973, sigma=(1.472, 0.222), range=(-3.0, 2.0)),)
+    c: Distribution = (Gaussian(peak=-0.054, sigma=(0.043, 0.101), range=(-0.3, 0.5)),)
+    alpha: float = Field(default=0.14, ge=0, le=1)
+    beta: float = Field(default=3.1, ge=0, le=10)
+    colour_scatter: bool = True
+
+    @property
+    def sources(self) -> tuple[Any, ...]:
+        """The sources given, or the default one."""
+        return self.source or (DEFAULT_MODEL,)
+
+    @field_validator("rate")
+    @classmethod
+    def _in_order(cls, rate: tuple[PowerLaw, ...] | None) -> tuple[PowerLaw, ...] | None:
+        if rate and (rate[0].from_z or any(a.from_z >= b.from_z for a, b in pairwise(rate))):
+            raise ValueError("from_z must be 0 in the first power law, and rise from each to the next")
+        return rate
+
+
+#: Keys that mean something only for a SALT2 or SALT3 source.
+SALT_KEYS = frozenset({"x1", "c", "alpha", "beta", "colour_scatter"})
+IA_MAGNITUDE = (Gaussian(peak=-19.365, sigma=(0.09, 0.09)),)
+IA_RATE = (PowerLaw(value=2.5e-5, power=1.5), PowerLaw(value=9.7e-5, power=-0.5, from_z=1.0))
+
+
+class Cadence(Settings):
+    """When the survey looks and how deep: an observing table, or existing light curves."""
+
+    table: Source = None
+    photometry: Annotated[tuple[Source, ...], Field(min_length=1), BeforeValidator(_listed)] | None = None
+    metadata: Annotated[tuple[Source, ...], Field(min_length=1), BeforeValidator(_listed)] | None = None
+    field: str | None = Field(default=None, min_length=1)
+    bands: dict[str, _Band] = Field(default_factory=dict)
+    floor: Fraction | None = None
+    mwebv: Distribution | None = None
+    t0_range: _Range | None = None
+    first_phase: _Range | None = None
+    baseline: _NonNegative = 20.0
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if (self.table is None) == (self.photometry is None):
+            raise ValueError("give either table, an observing table, or photometry, existing light curves")
+        files = [self.table] if self.photometry is None else [*self.photometry, *(self.metadata or ())]
+        if any(file is None or isinstance(file, bool | str) for file in files):
+            raise ValueError("table, photometry and metadata must be files")
+        if self.table is not None and self.metadata is not None:
+            raise ValueError("metadata goes with photometry, not with an observing table")
+        if self.t0_range and self.first_phase:
+            raise ValueError("t0_range and first_phase both place the peak; give one")
+        return self
+
+
+class Trigger(Settings):
+    """Which light curves are kept."""
+
+    snr: _NonNegative = 5.0
+    width: _NonNegative = 0.0
+    points: int = Field(default=2, ge=0, le=1000)
+    separation: _NonNegative = 0.021
+    efficiency: tuple[tuple[float, Fraction], ...] = ()
+
+    @field_validator("efficiency")
+    @classmethod
+    def _in_order(cls, pairs: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
+        if any(a[0] >= b[0] for a, b in pairwise(pairs)):
+            raise ValueError("expected [magnitude, chance] pairs, from bright to faint")
+        return pairs
+
+
+class Simulation(Settings):
+    """A survey and the transients in it.
+
+    Give the keys of docs/simulate.md as keyword arguments, or use ``Simulation.read("spec.toml")``.
+    """
+
+    seed: int = Field(default=0, ge=0, lt=2**32, strict=True)
+    area: float | None = Field(default=None, gt=0, le=WHOLE_SKY)
+    cosmology: Cosmology = Cosmology()
+    vpec: _Speed = 300.0
+    vpec_err: _Speed = 0.0
+    lensing: float = Field(default=0.0, ge=0, le=1)
+    dust: Literal["od94", "f99", "ccm89"] = "od94"
+    cadence: Cadence
+    trigger: Trigger = Trigger()
+    populations: dict[str, Population] = Field(min_length=1)
+    cluster: Cluster = Cluster()
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.vpec_err > self.vpec:
+            raise ValueError(f"vpec_err is the uncorrected part of vpec, so it is at most {self.vpec:g}")
+        by_rate = [name for name, population in self.populations.items() if population.count is None]
+        if by_rate and self.cadence.first_phase:
+            raise ValueError(f"populations.{by_rate[0]} needs a count: follow-up (first_phase) has no area")
+        if by_rate and self.area is None:
+            raise ValueError(
+                f"populations.{by_rate[0]} needs a count, or the survey an area (square degrees)"
+            )
+        return self
+
+    def without_inputs(self) -> Self:
+        """A copy that holds no file, table or source, and so is light enough to send with every task."""
+        cadence = self.cadence.model_copy(
+            update={"table": None, "photometry": None, "metadata": None, "bands": {}}
+        )
+        populations = {name: p.model_copy(update={"source": None}) for name, p in self.populations.items()}
+        return self.model_copy(update={"cadence": cadence, "populations": populations})
