@@ -19,11 +19,12 @@ _NEAREST_IA, _NEAREST_UNKNOWN = 60, 300
 _MOST = 5000
 #: Without true distances, the table's cosmology is taken to be within this of w = -1.
 _W_DOUBT = 0.3
-_PEAK_WIDTH = 0.4
+#: Half-widths (mag) of the peak that Ia make among the residuals.
+_CORE, _WINGS = 0.1, 0.4
 
 
 class Offset(NamedTuple):
-    """How much fainter the anchor is than a table's nearest objects, and how much chance can explain (mag)."""
+    """How much fainter the anchor is than a table's nearest objects, and what chance allows (mag)."""
 
     value: float
     allowance: float
@@ -75,7 +76,7 @@ def measure_offset(
         for part in (anchor, near)
     )
     if not known:
-        peak = _peak(theirs)
+        peak = _peak(theirs, float(np.median(ours)))
         near, theirs = near[peak], theirs[peak]
     spread = max(_width(ours), _width(theirs), 0.1)
     allowance = 3 * 1.253 * np.sqrt(max(_width(ours), 0.1) ** 2 / ours.size + spread**2 / theirs.size)
@@ -92,12 +93,17 @@ def _width(values: Floats) -> float:
     return float(1.4826 * np.median(np.abs(values - np.median(values))))
 
 
-def _peak(residuals: Floats) -> Mask:
-    """The objects around the narrow peak that Ia make. Nearby, contaminants can outnumber them."""
+def _peak(residuals: Floats, expected: float) -> Mask:
+    """The objects around the narrow peak that Ia make. Nearby, contaminants can outnumber them.
+
+    The peak is where the residuals are densest, unless they are half as dense at the `expected` value.
+    """
     ordered = np.sort(residuals)
-    ends = np.searchsorted(ordered, ordered + _PEAK_WIDTH)
-    start = int(np.argmax(ends - np.arange(ordered.size)))
-    return np.abs(residuals - np.median(ordered[start : ends[start]])) < _PEAK_WIDTH
+    centres = np.append(ordered, expected)
+    counts = np.searchsorted(ordered, centres + _CORE) - np.searchsorted(ordered, centres - _CORE)
+    if 2 * counts[-1] >= counts.max():
+        return np.abs(residuals - expected) < _WINGS
+    return np.abs(residuals - centres[np.argmax(counts)]) < _WINGS
 
 
 def _lever(objects: pd.DataFrame) -> float:

@@ -157,7 +157,7 @@ def _infer(codes: list[int], column: str, table: str) -> str:
     else:
         cause = f"{column} holds {_listed(codes)}, which no known scheme explains"
     raise UnknownSchemeError(
-        f"{table}: {cause}; set `classes` to {', '.join(SCHEMES)} or a table such as {{Ia = 1, II = [20, 21]}}"
+        f"{table}: {cause}; set `classes` to {', '.join(SCHEMES)} or a table like {{Ia = 1, II = [20, 21]}}"
     )
 
 

@@ -1,15 +1,16 @@
 """The columns of a pool: the names that tables give them, and the marks of a missing value."""
 
 import numpy as np
+import pandas as pd
 
-from sweep.kernels.compiler import Floats
-
+TRUE_Z = ("SIM_ZCMB", "true_z")
+MEASURED_Z = ("zHD", "zCMB", "z", "redshift")
 #: Accepted names in order of preference, in any letter case.
 ALIASES = {
     "id": ("CID", "CCID", "SNID", "object_id", "objid", "id", "name", "GALID", "ROW"),
     "class": ("SIM_GENTYPE", "SIM_TYPE_INDEX", "true_target", "true_class", "class", "target"),
     "field": ("FIELD", "ddf_bool", "ddf"),
-    "z": ("SIM_ZCMB", "true_z", "zHD", "zCMB", "z", "redshift"),
+    "z": TRUE_Z + MEASURED_Z,
     "z_hel": ("zHEL", "z_hel", "z_helio"),
     "vpec_err": ("VPECERR", "VPEC_ERR"),
     "x0": ("x0",),
@@ -42,8 +43,9 @@ _MARKS = (-9.0, -99.0, -999.0, -9999.0, -888.0)
 _HIGH_MARKS = {"mu": (99.0, 999.0), "mu_err": (999.0,), "mu_true": (99.0, 999.0), "mB": (99.0, 999.0)}
 
 
-def without_marks(column: str, values: Floats) -> Floats:
+def without_marks(column: str, cells: pd.Series) -> pd.Series:
     """Replace what marks a missing value in this column, and infinities, by NaN."""
+    values = cells.to_numpy()
     if column.upper().startswith("PROB_"):
         missing = (values < 0) | (values > 1)
     elif column == "mu_true":
@@ -56,4 +58,4 @@ def without_marks(column: str, values: Floats) -> Floats:
     missing |= np.isinf(values)
     for mark in _HIGH_MARKS.get(column, ()):
         missing |= values == mark
-    return np.where(missing, np.nan, values) if missing.any() else values
+    return cells.mask(missing) if missing.any() else cells

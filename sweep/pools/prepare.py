@@ -8,18 +8,19 @@ import pandas as pd
 from sweep.errors import SweepError
 from sweep.kernels.compiler import Floats
 from sweep.pools.anchor import measure_offset, shared_with
-from sweep.pools.bias import BiasCurve, bias_curve, true_distances
+from sweep.pools.bias import BINS, BiasCurve, bias_curve, true_distances
 from sweep.pools.builtin import builtin_anchor, builtin_pool
 from sweep.pools.columns import ALIASES, DISTANCES, SALT2
 from sweep.pools.mixtures import with_mixtures
 from sweep.pools.pool import COLUMNS, IA, Pool
-from sweep.pools.read import holds, read_objects, select_field
+from sweep.pools.read import holds, read_objects, select_field, uses_distances
 from sweep.pools.select import Mask, select
 from sweep.progress import log
 from sweep.spec import Analysis, Survey
 
 #: Removing more than this share of a table earns a warning.
 _HEAVY_LOSS = 0.05
+_BUILT_IN = "the built-in"
 _BIAS_CHOICES = "give `bias` a file of simulated Ia, or set bias = false"
 
 
@@ -63,7 +64,7 @@ class _Preparation:
         self.need_classes, self.prefer_distances = need_classes, prefer_distances
         self.lost: dict[str, int] = {}
         self.notes: list[str] = []
-        self.source = f"the built-in {name} pool"
+        self.source = f"{_BUILT_IN} {name} pool"
         self.distances = False
 
     def pool(self) -> Pool:
@@ -119,7 +120,7 @@ class _Preparation:
             )
         for note in table.attrs["notes"]:
             self._note(note)
-        self.distances = holds(table, DISTANCES) and (self.prefer_distances or not holds(table, SALT2))
+        self.distances = uses_distances(table, self.prefer_distances)
         if self.distances:
             self._note_distances(table.attrs["columns"])
         return table
@@ -141,12 +142,12 @@ class _Preparation:
                 f"{source}: the covariances with x0 are rounded to zero, so the errors cannot be rebuilt; "
                 "write them in full precision"
             )
-        objects, lost, repaired = select(table, self.analysis, distances=self.distances)
+        objects, lost, mended = select(table, self.analysis, distances=self.distances)
         if objects.empty:
             raise SweepError(f"{source}: no object passes the cuts ({_itemized(lost)})")
         self.lost |= {f"{role}{reason}": count for reason, count in lost.items()}
-        if repaired and not self.survey.builtin:
-            self._note(f"Repaired {repaired:,} covariances in {source} that were not positive definite.")
+        if mended and not source.startswith(_BUILT_IN):
+            self._note(f"Mended in {source} ({_itemized(mended)}).")
         return objects
 
     def _without(self, objects: pd.DataFrame, removed: Mask, reason: str, source: str) -> pd.DataFrame:
@@ -193,7 +194,7 @@ class _Preparation:
             return None
         builtin = given is None or isinstance(given, str)
         table = builtin_anchor() if builtin else self._companion(given, "anchor")
-        source = "the built-in anchor" if builtin else table.attrs["source"]
+        source = f"{_BUILT_IN} anchor" if builtin else table.attrs["source"]
         if self.distances and not holds(table, DISTANCES):
             raise SweepError(
                 f"{self.source} holds finished distances, and {source} only SALT2 fits, so they share no "
@@ -222,12 +223,13 @@ class _Preparation:
             anchor, objects, self.analysis, self.survey.true_cosmology, distances=self.distances
         )
         if offset and offset.significant:
-            gap = f"{abs(offset.value):.2f} mag {'fainter' if offset.value > 0 else 'brighter'} than the nearest"
+            side = "fainter" if offset.value > 0 else "brighter"
+            gap = f"{abs(offset.value):.2f} mag {side} than the nearest"
             if stated is None:
                 raise SweepError(
                     f"{source}: the anchor is {gap} objects of {self.source}, so they are on different "
-                    "magnitude scales (SNANA's and sncosmo's differ by 0.27); use a matching anchor, or state "
-                    f"the offset (measured: anchor_offset = {offset.value:.2f})"
+                    "magnitude scales (SNANA's and sncosmo's differ by 0.27); use a matching anchor, or "
+                    f"state the offset (measured: anchor_offset = {offset.value:.2f})"
                 )
             self._note(
                 f"With anchor_offset = {stated:g}, the anchor is {gap} objects of the pool.", warn=True
@@ -246,10 +248,10 @@ class _Preparation:
                 "use no bias file, or remove the table's distance columns"
             )
         curve = self._given_curve(given, objects.iloc[anchor_size:])
-        margin = (self.analysis.z_range[1] - self.analysis.z_range[0]) / 30
+        margin = (self.analysis.z_range[1] - self.analysis.z_range[0]) / BINS
         if beyond := np.count_nonzero((z < curve.z[0] - margin) | (z > curve.z[-1] + margin)):
             self._note(
-                f"{beyond:,} objects lie beyond the redshifts of the bias sample, and take its nearest value.",
+                f"{beyond:,} objects lie beyond the bias sample's redshifts, and take its nearest value.",
                 warn=True,
             )
         return curve(z)
@@ -269,6 +271,8 @@ class _Preparation:
                 f"{unknown:,} Ia have no true distance, and are left out of the bias curve.", warn=True
             )
         self._note_assumed(objects["mu_true"][used])
+        if self.distances:
+            self._note("The bias curve of the table's true Ia is then subtracted.")
         return bias_curve(objects, truth, used, self.analysis, distances=self.distances)
 
     def _given_curve(self, source: Any, corrected: pd.DataFrame) -> BiasCurve:
@@ -301,7 +305,7 @@ class _Preparation:
         if stated and own.isna().any():
             self._note(
                 f"The bias curve takes w = {stated.w:g} and Om = {stated.om:g} as the truth for "
-                f"{own.isna().sum():,} Ia. The correction pulls w to that value, so it must be the simulation's.",
+                f"{own.isna().sum():,} Ia. It pulls w to that value, which must be the simulation's.",
                 warn=True,
             )
         elif stated:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from sweep.errors import SweepError
-from sweep.kernels.compiler import Floats
 from sweep.pools.classes import UnknownSchemeError, name_classes
 from sweep.pools.columns import (
     ALIASES,
@@ -15,9 +14,11 @@ from sweep.pools.columns import (
     LABELS,
     MAGNITUDES,
     MB_ZERO,
+    MEASURED_Z,
     SALT2,
     SURVEY_TYPES,
     TEMPLATE,
+    TRUE_Z,
     without_marks,
 )
 from sweep.pools.pool import IA
@@ -56,7 +57,9 @@ def read_pool(source: Any, *, field: str | None = None, classes: Classes = None)
     SweepError
         If a needed column is absent, a row is malformed or the class codes are ambiguous.
     """
-    return read_objects(source, field=field, classes=classes).reset_index(drop=True).copy()
+    objects = read_objects(source, field=field, classes=classes)
+    objects.index = pd.RangeIndex(len(objects))
+    return objects
 
 
 def read_objects(
@@ -75,23 +78,25 @@ def read_objects(
     """
     table = open_table(source, name=name)
     found = _find_columns(table)
-    redshifts = list(dict.fromkeys(filter(None, map(table.find, ALIASES["z"]))))
+    redshifts = list(filter(None, (table.find(*TRUE_Z), table.find(*MEASURED_Z))))
     scores = [column for column in table.columns if column.upper().startswith("PROB_")]
     extras = filter(None, (table.find("MUREF"), table.find("NFIT"), table.find(*TEMPLATE)))
     raw = table.read(
-        numbers=[*(found[key] for key in found if key not in LABELS), *redshifts[:2], *scores, *extras],
+        numbers=[*(found[key] for key in found if key not in LABELS), *redshifts, *scores, *extras],
         text=[found[key] for key in LABELS if key in found],
     )
     if raw.empty:
         raise SweepError(f"{table.name}: the table is empty: it has a header but no rows")
+    if "id" in found:
+        _refuse_summaries(table, raw[found["id"]])
 
     notes: list[str] = []
     columns: dict[str, Any] = {"id": raw[found["id"]] if "id" in found else _numbered(len(raw))}
     if "field" in found:
         columns["field"] = _fields(raw[found["field"]])
-    columns |= {key: without_marks(key, raw[found[key]].to_numpy()) for key in found if key not in LABELS}
-    columns |= {score: without_marks(score, raw[score].to_numpy()) for score in scores}
-    _fill_redshifts(columns, found, raw[redshifts[:2]], notes)
+    columns |= {key: without_marks(key, raw[found[key]]) for key in found if key not in LABELS}
+    columns |= {score: without_marks(score, raw[score]) for score in scores}
+    _fill_redshifts(columns, found, raw[redshifts], notes)
     _from_magnitudes(columns, found)
     if found.get("mu", "").upper() == "MUDIF":
         columns["mu"] = _binned_distances(table, raw, found)
@@ -110,8 +115,10 @@ def read_objects(
             del found["class"]
         else:
             objects.insert(1, "class", named)
-    if "mu" in found and (prefer_distances or not holds(objects, SALT2)):
+    if uses_distances(objects, prefer_distances):
         _check_distances(table, objects, found["mu_err"])
+        if table.find("MUERR_RENORM"):
+            notes.append("MUERR_RENORM, which BEAMS inflates for likely contaminants, is not used.")
 
     # A frame that was read before remembers the names in its file.
     earlier = source.attrs["columns"] if "unread_codes" in getattr(source, "attrs", {}) else {}
@@ -128,6 +135,13 @@ def read_objects(
 def holds(objects: pd.DataFrame, columns: tuple[str, ...]) -> bool:
     """Whether all of `columns` are there, each with at least one value."""
     return all(column in objects and objects[column].notna().any() for column in columns)
+
+
+def uses_distances(objects: pd.DataFrame, prefer: bool) -> bool:
+    """Whether to take a table's own distances: if they are preferred, or if it has no SALT2 fits."""
+    if not set(SALT2) <= set(objects.columns):
+        return True
+    return holds(objects, DISTANCES) and (prefer or not holds(objects, SALT2))
 
 
 def select_field(objects: pd.DataFrame, field: str | None, name: str) -> pd.DataFrame:
@@ -162,6 +176,13 @@ def _find_columns(table: Table) -> dict[str, str]:
     return found
 
 
+def _refuse_summaries(table: Table, ids: pd.Series) -> None:
+    """A spreadsheet's closing row of totals or means can pass for an object, and a far outlier."""
+    for row, label in ids.tail(5).items():
+        if label.lower().rstrip(":s") in ("total", "grand total", "sum", "mean", "average", "median"):
+            raise SweepError(f"{table.where(row)}: {label!r} is a summary, not an object; remove the row")
+
+
 def _numbered(count: int) -> pd.Series:
     # Not bare numbers, which would match the IDs of some other table by accident.
     return "row " + pd.Series(np.arange(1, count + 1)).astype(str)
@@ -187,15 +208,15 @@ def _fill_redshifts(
     columns: dict[str, Any], found: dict[str, str], raw: pd.DataFrame, notes: list[str]
 ) -> None:
     """Observed objects in a table with simulated ones have no true redshift: take their measured one."""
-    if raw.shape[1] < 2 or found["z"].lower() not in ("sim_zcmb", "true_z"):
+    if raw.shape[1] < 2:
         return
-    measured = without_marks("z", raw.iloc[:, 1].to_numpy())
+    measured = without_marks("z", raw.iloc[:, 1])
     gaps = np.isnan(columns["z"])
     if gaps.all():
         found["z"] = raw.columns[1]
     elif filled := np.count_nonzero(gaps & ~np.isnan(measured)):
         notes.append(f"{filled:,} rows have no {found['z']}, and take their redshift from {raw.columns[1]}.")
-    columns["z"] = np.where(gaps, measured, columns["z"])
+    columns["z"] = columns["z"].fillna(measured)
 
 
 def _from_magnitudes(columns: dict[str, Any], found: dict[str, str]) -> None:
@@ -206,11 +227,11 @@ def _from_magnitudes(columns: dict[str, Any], found: dict[str, str]) -> None:
             columns["x0_err"] = 0.4 * np.log(10) * columns["x0"] * columns["x0_err"]
 
 
-def _binned_distances(table: Table, raw: pd.DataFrame, found: dict[str, str]) -> Floats:
+def _binned_distances(table: Table, raw: pd.DataFrame, found: dict[str, str]) -> pd.Series:
     """The distances of an M0DIF file. Like wfit, skip bins of fewer than two objects."""
-    mu = (raw[table.require("the reference distance", "MUREF")] + raw[found["mu"]]).to_numpy()
+    mu = raw[table.require("the reference distance", "MUREF")] + raw[found["mu"]]
     count = table.find("NFIT")
-    return np.where(raw[count] < 2, np.nan, mu) if count else mu
+    return mu.mask(raw[count] < 2) if count else mu
 
 
 def _classes(

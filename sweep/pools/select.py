@@ -19,6 +19,8 @@ ALPHA, BETA, SIGINT = 0.14, 3.1, 0.10
 _MAX_MAGNITUDE_ERROR = 1.0
 _MAX_COVARIANCE = 8.0
 _EIGENVALUE_FLOOR = 1e-4
+#: No motion of ours or of a host separates the two redshifts by this much, over 1 + z (6000 km/s).
+_MAX_FRAME_SHIFT = 0.02
 #: Errors outside this range overflow the sums of weights.
 _ERROR_RANGE = (1e-12, 1e12)
 _MATRIX = {
@@ -40,13 +42,13 @@ class Selection(NamedTuple):
         `id`, `class`, `mu_true` and `snr_max` (NaN where unknown), and the pool's columns but `bias`.
     lost
         The objects removed, each under the first reason that applies.
-    repaired
-        The number of covariances that were not positive definite.
+    mended
+        The objects that were kept with a value repaired or filled in, by reason.
     """
 
     objects: pd.DataFrame
     lost: dict[str, int]
-    repaired: int
+    mended: dict[str, int]
 
 
 def select(table: pd.DataFrame, analysis: Analysis, *, distances: bool) -> Selection:
@@ -71,23 +73,24 @@ def select(table: pd.DataFrame, analysis: Analysis, *, distances: bool) -> Selec
             lost[reason] = count
             keep &= ~fault
 
-    z_hel = _optional(table, "z_hel")
-    columns = {"z": z, "z_hel": np.where(z_hel > -1, z_hel, z), **columns}
-    columns |= {name: _optional(table, name) for name in ("mu_true", "snr_max", "vpec_err")}
+    columns |= {"z": z} | {name: _optional(table, name) for name in ("z_hel", "mu_true", "snr_max")}
     columns = {name: values[keep] for name, values in columns.items()}
-    velocity_error, repaired = columns.pop("vpec_err"), 0
+    z = columns["z"]
+    implausible = ~(np.abs(columns["z_hel"] - z) <= _MAX_FRAME_SHIFT * (1 + z))
+    columns["z_hel"][implausible] = z[implausible]
+    mended = {}
+    if "z_hel" in table:
+        mended["heliocentric redshift missing or far from z, set to z"] = int(implausible.sum())
     if not distances:
-        repaired = _repair(columns)
-        columns["var_m"] += _velocity_variance(
-            columns["z"], np.where(velocity_error > 0, velocity_error, 0.0)
-        )
-    classes = (
-        table["class"].array[keep]
-        if "class" in table
-        else pd.Categorical.from_codes(np.full(keep.sum(), -1), pd.Index([], dtype=str))
-    )
-    objects = pd.DataFrame({"id": table["id"].array[keep], "class": classes, **columns}, copy=False)
-    return Selection(objects, lost, repaired)
+        mended["covariance not positive definite"] = _repair(columns)
+        velocity_error = _optional(table, "vpec_err")[keep]
+        mended["no peculiar velocity error, taken as 0"] = int(np.isnan(velocity_error).sum())
+        columns["var_m"] += _velocity_variance(z, np.nan_to_num(velocity_error, copy=False))
+
+    unknown = pd.Categorical.from_codes(np.full(len(table), -1, np.int8), pd.Index([], dtype=str))
+    classes = table["class"].array if "class" in table else unknown
+    objects = pd.DataFrame({"id": table["id"].array[keep], "class": classes[keep], **columns}, copy=False)
+    return Selection(objects, lost, {reason: count for reason, count in mended.items() if count})
 
 
 def standardized(objects: pd.DataFrame, analysis: Analysis, *, distances: bool) -> tuple[Floats, Floats]:

@@ -38,8 +38,8 @@ def as_numbers(
     written = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
     text = pc.replace_substring(pc.utf8_lower(written), "\N{MINUS SIGN}", "-")
     text = pc.if_else(pc.is_in(text, pa.array(BLANKS)), None, text)
-    if decimal == ",":  # a point is then a thousands mark or a slip, and must not pass for a decimal one
-        text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+    if decimal == ",":  # a point could then be a thousands mark, unless an exponent follows
+        text = pc.replace_substring(pc.replace_substring_regex(text, r"\.([^e]*)$", r"?\1"), ",", ".")
     try:
         return text.cast(pa.float64())
     except pa.ArrowInvalid:

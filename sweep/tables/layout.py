@@ -67,18 +67,24 @@ def find_layout(lines: Iterable[str], name: str) -> Layout:
     if not sample:
         raise SweepError(f"{name}: the table is empty: it has no header and no rows")
     keyed = next((i for i, line in enumerate(sample) if _is_keyed(line.text)), None)
-    if keyed is not None:
-        sample = sample[keyed:]
-    elif comments and comments[-1].number < sample[0].number:
+    above, sample = sample[: keyed or 0], sample[keyed:]
+    if keyed is None and comments and comments[-1].number < sample[0].number:
         sample = _with_commented_header(comments[-1], sample)
 
     split_by = {mark: [split(line.text, mark) for line in sample] for mark in _DELIMITERS}
     guesses = {mark: _header(rows, 1 if keyed is not None else len(rows)) for mark, rows in split_by.items()}
-    delimiter = max(_DELIMITERS, key=lambda mark: guesses[mark][0])
+    dividing = [mark for mark in _DELIMITERS if len(split_by[mark][guesses[mark][1]]) > 1]
+    delimiter = max(dividing or _DELIMITERS, key=lambda mark: guesses[mark][0])
     index = guesses[delimiter][1]
+    widths = {mark: set(map(len, split_by[mark][index:])) for mark in "\t "}
+    if delimiter == "\t" and len(widths["\t"]) > 1 and widths[" "] == {len(split_by["\t"][index])}:
+        delimiter = " "  # the tabs align the values, and mark no empty ones
     names, *rows = split_by[delimiter][index:]
-    if _is_data(names):
-        raise SweepError(f"{name}, line {sample[index].number}: values, but no header names the columns")
+    for line in (*above, *sample[: index + 1]):
+        values = split(line.text, delimiter)
+        # Whatever else stands above the header is a title, but rows must not be skipped with it.
+        if _is_data(values) and (line is sample[index] or len(values) == len(names) > 2):
+            raise SweepError(f"{name}, line {line.number}: a row of values with no header above it")
 
     width = mode(map(len, rows)) if rows else len(names)
     while len(names) > width and _UNNAMED.fullmatch(names[-1]):

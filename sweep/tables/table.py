@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -66,15 +67,21 @@ class Table(ABC):
             Indexed by row from 0, as `where` counts.
         """
         numbers, text = self._checked(numbers, text)
-        expected, rows, parts = self._fewest_rows(), 0, []
+        expected, rows = self._fewest_rows(), 0
+        # A bytearray grows in place, so the numbers are never held twice.
+        values = {name: bytearray() for name in numbers}
+        labels: dict[str, list[pa.Array]] = {name: [] for name in text}
         for part in self._parts(numbers, text):
             rows += part.num_rows
             if max(rows, expected) > MAX_ROWS:
                 raise SweepError(f"{self.name}: over {MAX_ROWS:,} rows, the limit; use a random subset")
-            parts.append(part)
-        schema = pa.schema([(n, pa.float64()) for n in numbers] + [(n, pa.large_string()) for n in text])
-        whole = pa.concat_tables(parts) if parts else schema.empty_table()
-        return whole.to_pandas(use_threads=False)
+            for name in numbers:
+                values[name] += part[name].to_numpy().data
+            for name in text:
+                labels[name] += part[name].chunks
+        columns = {name: np.frombuffer(values[name]) for name in numbers}
+        columns |= {name: pa.chunked_array(labels[name], pa.large_string()).to_pandas() for name in text}
+        return pd.DataFrame(columns, copy=False)
 
     def batches(self, numbers: Iterable[str] = (), text: Iterable[str] = ()) -> Iterator[pd.DataFrame]:
         """Like `read`, a few megabytes at a time. The index runs on from one batch to the next."""
