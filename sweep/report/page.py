@@ -1,0 +1,123 @@
+"""A report as data, and its rendering to files: one HTML page, figures and CSV tables.
+
+Every string here is plain text, which the template escapes.
+"""
+
+import base64
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+import sweep
+from sweep.report.style import styled
+
+PAGE = "index.html"
+_DPI = 170
+#: A spreadsheet would run text that begins so, unless an apostrophe precedes it.
+_FORMULA = r"^(?='*[=+@\t\r-])"
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure, saved as NAME.png and NAME.pdf and shown in the page."""
+
+    name: str
+    caption: str
+    png: bytes
+    pdf: bytes
+
+    @classmethod
+    @styled
+    def of(cls, name: str, figure: Figure, caption: str) -> Self:
+        """Render a figure. `name` becomes a file name, so it must not come from the user."""
+        png, pdf = io.BytesIO(), io.BytesIO()
+        with warnings.catch_warnings():
+            # A letter that the font lacks shows as a box; the page and the CSV have the name in full.
+            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+            # Laid out once, since each savefig would otherwise draw the figure twice.
+            if engine := figure.get_layout_engine():
+                engine.execute(figure)
+            figure.set_layout_engine(None)
+            figure.savefig(png, format="png", dpi=_DPI, pil_kwargs={"compress_level": 4})
+            figure.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
+        return cls(name, caption, png.getvalue(), pdf.getvalue())
+
+    @property
+    def base64(self) -> str:
+        """The PNG, for a data URL."""
+        return base64.b64encode(self.png).decode()
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of formatted text. The first `labels` columns name a row; a `folded` table starts closed."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1
+    folded: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading over paragraphs, tables and pictures."""
+
+    title: str
+    blocks: Sequence[str | Table | Picture]
+
+
+@dataclass(frozen=True)
+class Report:
+    """A whole report.
+
+    Attributes
+    ----------
+    findings
+        The paragraphs that open the page.
+    cautions
+        What bears on trusting them, boxed below.
+    tables
+        Each is saved as NAME.csv.
+    unfinished
+        If the cube is, a sentence that says so. It stands above the findings.
+    """
+
+    title: str
+    findings: Sequence[str]
+    cautions: Sequence[str]
+    sections: Sequence[Section]
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    unfinished: str = ""
+
+    def files(self) -> dict[str, bytes]:
+        """The contents of every file, by name, with the page last."""
+        files = {f"{name}.csv": csv_bytes(table) for name, table in self.tables.items()}
+        for section in self.sections:
+            for block in section.blocks:
+                if isinstance(block, Picture):
+                    files |= {f"{block.name}.png": block.png, f"{block.name}.pdf": block.pdf}
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("sweep.report", "."),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        page = environment.get_template("page.html").render(report=self, version=sweep.__version__)
+        return files | {PAGE: page.encode()}
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """A table as CSV, in which a spreadsheet takes no text for a formula."""
+    table = table.copy()
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].astype("string").str.replace(_FORMULA, "'", regex=True)
+    table.columns = table.columns.astype(str).str.replace(_FORMULA, "'", regex=True)
+    return table.to_csv(index=False, float_format="%.8g", lineterminator="\n").encode()
