@@ -175,7 +175,7 @@ class _Preparation:
         suspects = objects[objects["m"].duplicated(keep=False)]
         if repeats := int(suspects.duplicated(["id", "z", "m"]).sum()):
             self._note(
-                f"{repeats:,} rows repeat an earlier row. Each counts as a separate object, "
+                f"Rows that repeat an earlier row: {repeats:,}. Each counts as a separate object, "
                 "which makes the errors too small unless that is intended.",
                 warn=True,
             )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sweep.errors import SweepError
+from sweep.pools.builtin import builtin_pool
 from sweep.pools.classes import UnknownSchemeError, name_classes
 from sweep.pools.columns import (
     ALIASES,
@@ -36,7 +37,8 @@ def read_pool(source: Any, *, field: str | None = None, classes: Classes = None)
     Parameters
     ----------
     source
-        A DataFrame, or the path of a FITRES, CSV or Parquet file, gzipped or not.
+        A DataFrame, or the path of a FITRES, CSV or Parquet file, gzipped or not; or "builtin:ddf" or
+        "builtin:wfd" for an emulated pool.
     field
         Keep only the rows of this field. "C1" also matches the overlap "C1+C3".
     classes
@@ -76,7 +78,11 @@ def read_objects(
     Without `need_scheme`, class codes that cannot be inferred are left out. With `prefer_distances`,
     distances are checked even if the table also holds SALT2 fits. `name` is what messages call a DataFrame.
     """
-    table = open_table(source, name=name)
+    if builtin := builtin_name(source):
+        source, name = builtin_pool(builtin), f"the built-in {builtin} pool"
+    # A caller that has read a table, and hands it on whole, marks it to keep its name and notes.
+    handed_on = source.attrs if getattr(source, "attrs", {}).get("handed_on") else {}
+    table = open_table(source, name=handed_on.get("source", name))
     found = _find_columns(table)
     redshifts = list(filter(None, (table.find(*TRUE_Z), table.find(*MEASURED_Z))))
     scores = [column for column in table.columns if column.upper().startswith("PROB_")]
@@ -126,10 +132,16 @@ def read_objects(
     objects.attrs = {
         "source": table.name,
         "columns": origins,
-        "notes": [f"Redshifts are from {origins['z']}.", *notes],
+        "notes": handed_on.get("notes") or [f"Redshifts are from {origins['z']}.", *notes],
         "unread_codes": unread_codes,
     }
     return objects
+
+
+def builtin_name(source: Any) -> str | None:
+    """The survey that a source such as "builtin:wfd" names, or None for any other source."""
+    prefix, _, survey = source.lower().partition(":") if isinstance(source, str) else ("", "", "")
+    return survey if prefix == "builtin" else None
 
 
 def holds(objects: pd.DataFrame, columns: tuple[str, ...]) -> bool:
@@ -215,7 +227,7 @@ def _fill_redshifts(
     if gaps.all():
         found["z"] = raw.columns[1]
     elif filled := np.count_nonzero(gaps & ~np.isnan(measured)):
-        notes.append(f"{filled:,} rows have no {found['z']}, and take their redshift from {raw.columns[1]}.")
+        notes.append(f"Rows with no {found['z']}, whose redshift is from {raw.columns[1]}: {filled:,}.")
     columns["z"] = columns["z"].fillna(measured)
 
 

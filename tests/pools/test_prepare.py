@@ -86,7 +86,7 @@ class TestCuts:
         prepared(pd.concat([fits(), fits(seed=5)]))
         assert "repeat" not in caplog.text
         assert len(prepared(pd.concat([fits(), fits().head(7)])).objects) == 407
-        assert "7 rows repeat" in caplog.text
+        assert "repeat an earlier row: 7." in caplog.text
 
 
 class TestAnchor:

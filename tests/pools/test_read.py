@@ -36,7 +36,7 @@ def test_redshift_by_preference_whatever_the_order():
     pool = read_pool(table.assign(SIM_ZCMB=[0.4, -9, 0.4]))
     assert pool["z"].tolist() == [0.4, 0.2, 0.4]
     assert "from SIM_ZCMB" in pool.attrs["notes"][0]
-    assert "1 rows have no SIM_ZCMB" in pool.attrs["notes"][1]
+    assert "no SIM_ZCMB, whose redshift is from zHD: 1." in pool.attrs["notes"][1]
     assert read_pool(table.assign(SIM_ZCMB=-9)).attrs["columns"]["z"] == "zHD"
 
 

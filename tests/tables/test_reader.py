@@ -30,6 +30,7 @@ DIALECTS = {
     "semicolons": CSV.replace(",", ";"),
     "decimal commas": CSV.replace(",", ";").replace(".", ","),
     "quoted decimal commas": each_line(CSV, lambda s: '"' + s.replace(",", '","').replace(".", ",") + '"'),
+    "decimal commas but for exponents": CSV.replace(",", ";").replace(".", ",").replace("1,25e", "1.25e"),
     "windows": "\ufeff" + CSV.replace("\n", "\r\n"),
     "old mac": CSV.replace("\n", "\r"),
     "no last newline": FITRES.rstrip(),
