@@ -14,6 +14,7 @@ def command(
     spec: Annotated[Path, typer.Argument(metavar="SPEC.toml", help="The survey and its transients.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the light curves.")],
     seed: Annotated[int | None, typer.Option(metavar="S", help="Use this seed, not the spec's.")] = None,
+    scale: Annotated[float, typer.Option(metavar="X", help="Multiply the area and the counts by X.")] = 1.0,
     *,
     cluster: dict[str, Any],
 ) -> None:
@@ -21,7 +22,7 @@ def command(
     from sweep.lightcurves.models import DEFAULT_MODEL
     from sweep.lightcurves.simulate import Simulation, simulate
 
-    settings = Simulation.read(spec)
+    settings = Simulation.read(spec).scaled(scale)
     changes = {} if seed is None else {"seed": seed}
     result = simulate(settings.replace(cluster=settings.cluster.replace(**cluster), **changes), out)
     print(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,8 @@ PART_POINTS, PART_TRANSIENTS = 500_000, 300_000
 #: A trial run, which sizes the parts, ends at this many detections or this many transients.
 _TRIAL_KEPT, _TRIAL_GENERATED = 200, 2_000_000
 _MAX_GENERATED = 10**11
+#: A part with a count gives up after drawing this many times what the trial run suggests.
+_PATIENCE = 100
 #: Parts in flight, per core and in all. They are written in order, so this bounds those that wait.
 _WAVE_PER_CORE, _MAX_WAVE = 6, 96
 
@@ -64,12 +66,21 @@ class Simulated:
 
 @dataclass(frozen=True)
 class _Plan:
-    """A population's parts: each draws at most `generated` transients and keeps at most `kept`."""
+    """A population's parts, as the most that each draws and keeps, and the objects and points expected."""
 
     model: Model
     limits: list[tuple[int, int]]
     objects: float
     points: float
+
+
+class _Task(NamedTuple):
+    spec: Simulation
+    model: Model
+    bands: Passbands
+    pointings: Pointings
+    number: int
+    limits: tuple[int, int]
 
 
 def simulate(
@@ -95,6 +106,12 @@ def simulate(
         spec = Simulation(**spec) if isinstance(spec, dict) else Simulation.read(spec)
     folder = Path(out).expanduser()
     pointings = (borrow_pointings if spec.cadence.table is None else read_observing_table)(spec.cadence)
+    listed = [part.peak + max(part.sigma) for part in spec.cadence.mwebv or ()] or pointings.mwebv
+    if spec.cadence.dereddened and np.max(listed) > 0:
+        log.warning(
+            "The fluxes are free of Milky Way dust but the metadata lists it, as in PLAsTiCC, so a fit "
+            "removes it twice. For unbiased fits, set cadence.mwebv = 0."
+        )
     bands = tabulate_bands([load_band(name) for name in pointings.bands], spec.dust)
     models = [prepare_model(spec, name, pointings, bands) for name in spec.populations]
     settings = spec.without_inputs()
@@ -152,7 +169,7 @@ def _plan(spec: Simulation, model: Model, bands: Passbands, pointings: Pointings
         )
     per_part = min(PART_TRANSIENTS, PART_POINTS / length / share if share else np.inf)
     if count:
-        limits = [(_MAX_GENERATED, size) for size in _split(count, per_part * share)]
+        limits = [(int(_PATIENCE * (size + 10) / share), size) for size in _split(count, per_part * share)]
     else:
         limits = [(size, MAX_OBJECTS) for size in _split(int(rng.poisson(mean)), per_part)]
     return _Plan(model, limits, generated * share, generated * share * length)
@@ -163,42 +180,32 @@ def _split(total: int, size: float) -> list[int]:
     return [step] * whole + ([rest] if rest or not whole else [])
 
 
-def _tasks(
-    spec: Simulation, plans: list[_Plan], bands: Passbands, pointings: Pointings
-) -> Iterator[tuple[Any, ...]]:
+def _tasks(spec: Simulation, plans: list[_Plan], bands: Passbands, pointings: Pointings) -> Iterator[_Task]:
     for plan in plans:
         for index, limits in enumerate(plan.limits):
-            labels = plan.model.name, index
-            chosen = some_pointings(pointings, generator(spec.seed, *labels, "pointings"))
-            yield labels, spec, plan.model, bands, chosen, limits
+            chosen = some_pointings(pointings, generator(spec.seed, plan.model.name, index, "pointings"))
+            yield _Task(spec, plan.model, bands, chosen, index, limits)
 
 
-def _work(
-    place: int,
-    labels: tuple[str, int],
-    spec: Simulation,
-    model: Model,
-    bands: Passbands,
-    pointings: Pointings,
-    limits: tuple[int, int],
-) -> tuple[int, tuple[str, Part]]:
+def _work(place: int, task: _Task) -> tuple[int, Part]:
+    spec, model, bands, pointings, index, limits = task
     # The generator is made here so that a task that runs twice gives the same part.
-    return place, (
-        model.name,
-        make_part(spec, model, bands, pointings, generator(spec.seed, *labels), *limits),
-    )
+    part = make_part(spec, model, bands, pointings, generator(spec.seed, model.name, index), *limits)
+    if spec.populations[model.name].count and part.sizes.size < limits[1]:
+        raise SweepError(f"populations.{model.name}: nearly all pointings detect nothing; leave those out")
+    return place, part
 
 
-def _run(workers: Workers, tasks: Iterator[tuple[Any, ...]], total: int) -> Iterator[tuple[str, Part]]:
-    """Each task's population and part, in the order of `tasks`."""
-    numbered = ((place, *task) for place, task in enumerate(tasks))
+def _run(workers: Workers, tasks: Iterator[_Task], total: int) -> Iterator[Part]:
+    """Each task's part, in the order of `tasks`."""
+    numbered = enumerate(tasks)
     wave = min(_WAVE_PER_CORE * workers.cores, _MAX_WAVE)
-    waiting: dict[int, tuple[str, Part]] = {}
+    waiting: dict[int, Part] = {}
     written = 0
     with progress_bar("Simulating", total) as advance:
         while written < total:
-            for place, result in workers.map(_work, islice(numbered, wave)):
-                waiting[place] = result
+            for place, part in workers.map(_work, islice(numbered, wave)):
+                waiting[place] = part
                 while written in waiting:
                     yield waiting.pop(written)
                     written += 1

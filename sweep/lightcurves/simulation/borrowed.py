@@ -18,6 +18,8 @@ from sweep.progress import log
 MAX_POINTS = 3_000_000
 _FLUX_BINS_PER_DECADE = 4
 _FEWEST_IN_BIN = 10
+_FEWEST_IN_FIELD = 2000
+_BRIGHT_SNR = 10.0
 
 
 def borrow_pointings(cadence: Cadence) -> Pointings:
@@ -51,9 +53,13 @@ def borrow_pointings(cadence: Cadence) -> Pointings:
     rows = rows[rows["pointing"].isin(places.index)].reset_index(drop=True)
 
     noise = np.empty((len(rows), 3))
-    field = pd.factorize(places["field"])[0][places.index.get_indexer(rows["pointing"])]
-    for _, part in rows.groupby([field, "band"], observed=True):
-        noise[part.index] = _separate_noise(part, cadence.floor)
+    fields = pd.factorize(places["field"])[0][places.index.get_indexer(rows["pointing"])]
+    for _, band in rows.groupby("band"):
+        noise[band.index] = _separate_noise(band, cadence.floor)
+        # A field has its own exposure times, and so its own fit if it has the points for one.
+        for _, part in band.groupby(fields[band.index]):
+            if _FEWEST_IN_FIELD <= len(part) < len(band):
+                noise[part.index] = _separate_noise(part, cadence.floor)
     if not noise[:, 1:].any():
         log.warning(
             f"{origin}: errors do not grow with flux, so simulated sources add no noise of their own."
@@ -92,29 +98,33 @@ def _sample(batches: Iterable[Batch], cadence: Cadence, origin: str) -> tuple[pd
 
 
 def _separate_noise(points: pd.DataFrame, floor: float | None) -> Floats:
-    """Each point's sky, shot and floor, shape (points, 3), for points of one field and band."""
-    flux, variance = points["flux"].clip(lower=0), points["variance"]
-    typical, shot, fraction = _fit_noise(flux, variance)
+    """Each point's sky, shot and floor, shape (points, 3), for points of one band."""
+    flux, variance, pointing = points["flux"].clip(lower=0), points["variance"], points["pointing"]
+    # Hosts and dust make some light curves noisier throughout, which must not pass for the source's noise.
+    usual = variance.groupby(pointing).transform("median")
+    bright = flux > _BRIGHT_SNR * np.sqrt(usual)
+    quiet = variance.mask(bright).groupby(pointing).transform("median")
+    excess = (quiet - quiet.median()).where(bright.groupby(pointing).transform("mean") < 0.5, 0.0)
+    typical, shot, fraction = _fit_noise(flux, variance - excess, bright)
     own = shot * flux + (fraction * flux) ** 2
     # Where the source's noise outweighs the sky's, the difference of the two says little of the sky.
     sky = (variance - own).clip(lower=0.25 * variance).where(own < typical)
-    sky = sky.fillna(sky.groupby(points["pointing"]).transform("median")).fillna(typical)
+    sky = sky.fillna(sky.groupby(pointing).transform("median")).fillna(typical)
     return np.column_stack(np.broadcast_arrays(sky, shot, fraction if floor is None else floor))
 
 
-def _fit_noise(flux: pd.Series, variance: pd.Series) -> tuple[float, float, float]:
+def _fit_noise(flux: pd.Series, variance: pd.Series, bright: pd.Series) -> tuple[float, float, float]:
     """Fit variance = sky + shot F + (floor F)^2 to the medians in bins of flux.
 
     Faint points share one bin: among them, a high flux is the sign of a noisy night, not of a source.
     """
-    ratio = (flux / (10 * np.sqrt(variance.median()))).clip(lower=0.99)
-    bins = np.floor(_FLUX_BINS_PER_DECADE * np.log10(ratio))
+    bins = np.floor(_FLUX_BINS_PER_DECADE * np.log10(flux.where(bright))).fillna(-np.inf)
     sizes, f, v = flux.groupby(bins).size(), flux.groupby(bins).median(), variance.groupby(bins).median()
-    if (usable := sizes >= _FEWEST_IN_BIN).sum() < 3:
+    if (usable := (sizes >= _FEWEST_IN_BIN) & (v > 0)).sum() < 3:
         return float(variance.median()), 0.0, 0.0
     weights = (np.sqrt(sizes.clip(upper=400)) / v)[usable].to_numpy()
     design = np.vander(f[usable], 3, increasing=True) * weights[:, None]
     lengths = np.linalg.norm(design, axis=0)
     sky, shot, square = (nnls(design / lengths, v[usable].to_numpy() * weights)[0] / lengths).tolist()
     # With no faint points the fit can find no sky at all, and fainter sources would then have no noise.
-    return max(sky, 0.25 * float(variance.quantile(0.01))), shot, float(np.sqrt(square))
+    return max(sky, 0.05 * float(v[usable].min())), shot, float(np.sqrt(square))

@@ -7,10 +7,11 @@ from scipy.special import ndtr, ndtri
 
 from sweep.kernels.compiler import Floats
 from sweep.kernels.distance import distance_modulus
-from sweep.lightcurves.simulation.spec import WHOLE_SKY, Gaussian, PowerLaw
+from sweep.lightcurves.simulation.spec import Gaussian, PowerLaw
 from sweep.spec import Cosmology
 
 _SHELLS = 2048
+_WHOLE_SKY = 360**2 / np.pi  # square degrees
 _YEAR = 365.25  # days
 
 
@@ -49,5 +50,5 @@ def cumulative_rate(
     starts, values, powers = np.array([(law.from_z, law.value, law.power) for law in rate]).T
     law = np.searchsorted(starts, middles) - 1
     # One power of 1+z less, for time dilation.
-    per_shell = volumes * values[law] * (1 + middles) ** (powers[law] - 1) / (WHOLE_SKY * _YEAR)
+    per_shell = volumes * values[law] * (1 + middles) ** (powers[law] - 1) / (_WHOLE_SKY * _YEAR)
     return edges, np.concatenate([[0.0], np.cumsum(per_shell)])

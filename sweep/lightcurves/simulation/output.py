@@ -52,17 +52,15 @@ def check_space(folder: Path, objects: float, points: float) -> None:
         )
 
 
-def write(
-    folder: Path, parts: Iterable[tuple[str, Part]], seed: int, record: dict[str, Any]
-) -> dict[str, Any]:
-    """Write each population's parts, and return its counts, which join `record` in both files' footers."""
+def write(folder: Path, parts: Iterable[Part], seed: int, record: dict[str, Any]) -> dict[str, Any]:
+    """Write the parts, and return each population's counts, which join `record` in both files' footers."""
     folder.mkdir(parents=True, exist_ok=True)
     counts: dict[str, dict[str, int]] = {}
     writers: dict[str, pq.ParquetWriter] = {}
     next_id = seed * IDS_PER_SEED + 1
     with tempfile.TemporaryDirectory(dir=folder, prefix="unfinished-") as scratch:
         with ExitStack() as stack:
-            for population, part in parts:
+            for part in parts:
                 ids = next_id + np.arange(part.sizes.size)
                 next_id += ids.size
                 tables = {
@@ -74,7 +72,7 @@ def write(
                         writers[name] = stack.enter_context(_open(Path(scratch, name), table.schema))
                     if table.num_rows:
                         writers[name].write_table(table, _ROW_GROUP)
-                tally = counts.setdefault(population, {"generated": 0, "detected": 0, "points": 0})
+                tally = counts.setdefault(part.population, {"generated": 0, "detected": 0, "points": 0})
                 tally["generated"] += part.generated
                 tally["detected"] += ids.size
                 tally["points"] += part.points.num_rows

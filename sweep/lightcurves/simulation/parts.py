@@ -33,6 +33,7 @@ class Part:
         The number of points in each light curve.
     """
 
+    population: str
     generated: int
     sizes: np.ndarray
     objects: pa.Table
@@ -80,12 +81,14 @@ def make_part(
     while not pieces or (generated < most_generated and kept < most_kept):
         size = min(chunk, most_generated - generated)
         transients, columns = draw_transients(spec, model, pointings, size, rng)
-        sizes, *points = observe(model.spectra, bands, visits, transients, detection, rng)
+        sizes, visit, flux, error = observe(model.spectra, bands, visits, transients, detection, rng)
         seen = np.flatnonzero(sizes)[: most_kept - kept]
         kept += seen.size
-        generated += int(seen[-1]) + 1 if kept == most_kept else size
+        generated += int(seen.max()) + 1 if kept == most_kept else size
         total = sizes[seen].sum()
-        pieces.append([sizes[seen], *(p[:total] for p in points), *(c[seen] for c in columns.values())])
+        pieces.append(
+            [sizes[seen], *(p[:total] for p in (visit, flux, error)), *(c[seen] for c in columns.values())]
+        )
     sizes, visit, flux, error, *values = (np.concatenate(column) for column in zip(*pieces, strict=True))
 
     facts: dict[str, Any] = dict(zip(columns, values, strict=True))
@@ -105,7 +108,7 @@ def make_part(
         "flux_err": error,
         "zp": np.full(visit.size, ZERO_POINT, np.float32),
     }
-    return Part(generated, sizes, pa.table(objects), pa.table(photometry))
+    return Part(model.name, generated, sizes, pa.table(objects), pa.table(photometry))
 
 
 def _text(names: Any, positions: np.ndarray) -> pa.Array:

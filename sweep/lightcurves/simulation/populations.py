@@ -182,4 +182,5 @@ def draw_transients(
         "true_c": c,
     }
     scale = amplitude * model.units[source]
-    return Transients(source, pointing, z_hel, t0, scale, x1, mwebv, strengths), columns
+    dust = np.zeros(size) if cadence.dereddened else mwebv
+    return Transients(source, pointing, z_hel, t0, scale, x1, dust, strengths), columns

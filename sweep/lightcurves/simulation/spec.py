@@ -1,5 +1,6 @@
 """The description of a simulation. docs/simulate.md lists the keys."""
 
+import math
 import os
 from itertools import pairwise
 from pathlib import Path
@@ -8,13 +9,13 @@ from typing import Annotated, Any, Literal, Self
 import sncosmo
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, field_validator, model_validator
 
+from sweep.errors import SweepError
 from sweep.lightcurves.models import DEFAULT_MODEL
 from sweep.spec import MAX_REDSHIFT, Ascending, Cluster, Cosmology, Count, Fraction, Settings, Source
 from sweep.tables.table import MAX_ROWS
 
 #: The fitter reads the metadata whole.
 MAX_OBJECTS = MAX_ROWS
-WHOLE_SKY = 41253.0  # square degrees
 
 _NonNegative = Annotated[float, Field(ge=0)]
 _Range = Annotated[tuple[float, float], Ascending]
@@ -124,6 +125,7 @@ class Cadence(Settings):
     bands: dict[str, _Band] = Field(default_factory=dict)
     floor: Fraction | None = None
     mwebv: Distribution | None = None
+    dereddened: bool = False
     t0_range: _Range | None = None
     first_phase: _Range | None = None
     baseline: _NonNegative = 20.0
@@ -166,7 +168,7 @@ class Simulation(Settings):
     """
 
     seed: int = Field(default=0, ge=0, lt=2**32, strict=True)
-    area: float | None = Field(default=None, gt=0, le=WHOLE_SKY)
+    area: float | None = Field(default=None, gt=0)
     cosmology: Cosmology = Cosmology()
     vpec: _Speed = 300.0
     vpec_err: _Speed = 0.0
@@ -189,6 +191,16 @@ class Simulation(Settings):
                 f"populations.{by_rate[0]} needs a count, or the survey an area (square degrees)"
             )
         return self
+
+    def scaled(self, factor: float) -> Self:
+        """A copy whose area and counts are `factor` times these. No count falls below 1."""
+        if not 0 < factor < math.inf:
+            raise SweepError(f"the scale must be a positive number, not {factor}")
+        populations = {
+            name: p.replace(count=max(1, round(p.count * factor))) if p.count else p
+            for name, p in self.populations.items()
+        }
+        return self.replace(populations=populations, area=self.area and self.area * factor)
 
     def without_inputs(self) -> Self:
         """A copy that holds no file, table or source, and so is light enough to send with every task."""
