@@ -53,7 +53,8 @@ def connect(
 
 def job_script(cluster: Cluster) -> str:
     """The batch script of one Slurm worker job. Nothing is submitted, and nothing listens."""
-    from sweep.engine.slurm import preview
+    with _keeping_ctrl_c():
+        from sweep.engine.slurm import preview
 
     return preview(cluster)
 
@@ -64,7 +65,8 @@ def _start(cluster: Cluster, tasks: int | None, processes: bool) -> AbstractCont
     if cluster.allocation:
         return in_this_allocation(cluster)
     if cluster.slurm:
-        from sweep.engine.slurm import on_slurm  # only now, to spare local runs the import
+        with _keeping_ctrl_c():
+            from sweep.engine.slurm import on_slurm
 
         return on_slurm(cluster, tasks)
     if not cluster.workers and (stray := cluster.model_dump(exclude_defaults=True)):
@@ -83,6 +85,15 @@ def _on_scheduler(address: str) -> Iterator[Workers]:
         raise SweepError(f"cannot connect to a Dask scheduler at {address}: {error}") from None
     with client:
         yield Workers(client, max(connected_cores(client), 1))
+
+
+@contextmanager
+def _keeping_ctrl_c() -> Iterator[None]:
+    """Importing dask-jobqueue makes Ctrl-C exit with status 0, as if the run had finished."""
+    handler = signal.getsignal(signal.SIGINT)
+    yield
+    if signal.getsignal(signal.SIGINT) is not handler:
+        signal.signal(signal.SIGINT, handler)
 
 
 @contextmanager
