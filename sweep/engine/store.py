@@ -226,12 +226,12 @@ def _extend(path: Path, trials: int) -> None:
     listed = json.loads((path / "zarr.json").read_bytes()).get("consolidated_metadata")
     committed = listed["metadata"]["trial"]["shape"][0] if listed else 0
     trials = max(trials, committed)
-    for _, array in zarr.open_group(path, use_consolidated=False).members(max_depth=1):
+    for name, array in zarr.open_group(path, use_consolidated=False).members(max_depth=1):
         if isinstance(array, zarr.Array) and "trial" in (dims := _dimensions(array)):
             shape = tuple(trials if dim == "trial" else n for dim, n in zip(dims, array.shape, strict=True))
             if shape != array.shape:
                 array.resize(shape)
-            if dims == ("trial",) and trials > committed:
+            if name.rpartition("/")[2] == "trial" and trials > committed:
                 array[committed:] = np.arange(committed, trials)
     if trials > committed:
         with warnings.catch_warnings():
