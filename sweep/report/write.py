@@ -36,4 +36,10 @@ def _build(cube: xr.DataTree, sample_size: int | None) -> Report:
         from sweep.report.sweeps import sweep_report
 
         return sweep_report(cube, sample_size)
+    if kind == "scores":
+        from sweep.report.scores import scores_report
+
+        if sample_size is not None:
+            raise SweepError(f"{cube.encoding['source']}: a cube of scores has only one sample size")
+        return scores_report(cube)
     raise SweepError(f"{cube.encoding['source']}: there is no report for a cube of {kind}")

@@ -1,0 +1,70 @@
+"""`sweep follow-up`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sweep.cli import score_options as shared
+from sweep.errors import SweepError
+
+
+def command(
+    pool: shared.Pool,
+    predictions: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[PREDICTIONS]", help="One classifier's table. [default: the pool's PROB_ column]"
+        ),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Save the whole ranking here.")] = None,
+    column: Annotated[str | None, typer.Option(metavar="NAME", help="The column to use.")] = None,
+    ia_label: shared.IaLabel = None,
+    threshold: Annotated[float, typer.Option(metavar="P", help="The least probability selected.")] = 0.5,
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="Objects to print.")] = 20,
+    anchor: shared.Anchor = None,
+    anchor_offset: shared.AnchorOffset = None,
+    bias: shared.Bias = None,
+    field: shared.Field = None,
+    outlier_sigma: Annotated[float | None, typer.Option(metavar="X", help="Cut outliers at X sigma.")] = None,
+    spec: shared.SpecFile = None,
+) -> None:
+    """Rank selected objects for spectroscopy: each one's effect on w, times its chance of being no Ia."""
+    from sweep.cli.score_table import print_listing
+    from sweep.scoring.followup import follow_up
+    from sweep.scoring.verdict import Listing
+    from sweep.spec import Spec
+
+    if out and os.path.lexists(out):
+        raise SweepError(f"{out}: already exists")
+    if out and not out.absolute().parent.is_dir():
+        raise SweepError(f"{out.parent}: no such folder")
+    flags = {"anchor": anchor, "anchor_offset": anchor_offset, "bias": bias, "field": field}
+    settings = shared.settings_for(
+        pool, Spec.read(spec) if spec else Spec(), **flags, outlier_sigma=outlier_sigma
+    )
+    table = follow_up(pool, predictions, column=column, ia_label=ia_label, threshold=threshold, **settings)
+    if out:
+        from sweep.report.page import csv_bytes
+
+        with out.open("xb") as file:
+            file.write(csv_bytes(table))
+
+    caption = (
+        f"{len(table):,} selected objects give w = {table.attrs['w_mean']:.4f} +- {table.attrs['w_std']:.4f}."
+    )
+    rows: list[tuple[str, ...]] = [
+        (
+            row.id,
+            str(row.rank),
+            f"{row.z:.4f}",
+            f"{row.probability:.4f}",
+            f"{row.effect:+.5f}",
+            f"{row.priority:.2e}",
+        )
+        for row in table.head(top).itertuples()
+    ]
+    print_listing(Listing(caption, ("id", "rank", "z", "P(Ia)", "effect", "priority"), rows))
+    print("\nThe effect is the change in w when the object is removed. Priority is |effect| x (1 - P(Ia)).")
+    print(f"The whole ranking is in {out}." if out else "To save the whole ranking: --out FILE.csv")

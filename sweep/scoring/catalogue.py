@@ -1,0 +1,170 @@
+"""A pool as scoring needs it: prepared as for a sweep, with each object's row in the user's table."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sweep.engine.identity import flatten
+from sweep.errors import SweepError
+from sweep.kernels.compiler import Ints
+from sweep.pools.pool import IA
+from sweep.pools.prepare import prepare
+from sweep.pools.read import builtin_name, read_objects, uses_distances
+from sweep.progress import log
+from sweep.scoring.population import Population, class_counts
+from sweep.scoring.settings import Scoring
+from sweep.spec import BUILTIN, Analysis, Survey
+
+PoolSource = str | os.PathLike[str] | pd.DataFrame
+
+#: Below this redshift an object without a score may be of a spectroscopic anchor.
+LOW_Z = 0.12
+
+
+class Scored(NamedTuple):
+    """Rows of `Catalogue.pool.objects`: those that are always kept, and those that classifiers judge."""
+
+    anchor: Ints
+    judged: Ints
+    notes: list[str]
+
+
+class Catalogue:
+    """A user's table, read and prepared.
+
+    Parameters
+    ----------
+    source
+        A path, a DataFrame, "builtin:ddf" or "builtin:wfd".
+    settings
+        Keys of a spec's survey and of its ``[analysis]`` table, together.
+    as_observed
+        Analyse as `constrain` does even if the classes are known: with the table's own distances,
+        and no bias correction unless one is given.
+
+    Attributes
+    ----------
+    table
+        `id`, `z` and, if known, `class` of every row of the source.
+    rows
+        The row of `table` that each object of `pool` after its anchor came from.
+    has_truth
+        Whether the objects' classes are known.
+    """
+
+    def __init__(self, source: PoolSource, settings: dict[str, Any], *, as_observed: bool = False) -> None:
+        given = {key: value for key, value in settings.items() if value is not None}
+        survey = {key: given.pop(key) for key in list(given) if key in Survey.model_fields}
+        self.analysis = Analysis(**given)
+        builtin = builtin_name(source)
+        self.source = Path(source) if isinstance(source, str) and not builtin else source
+        table = read_objects(
+            self.source, classes=survey.get("classes"), need_scheme=not as_observed, name="the pool"
+        )
+        self.name = builtin or (Path(source).name if isinstance(source, str | os.PathLike) else "pool")
+        self.table = table[[column for column in ("id", "z", "class") if column in table]]
+
+        known = int(table["class"].notna().sum()) if "class" in table else 0
+        self.has_truth = 2 * known > len(table)
+        if known and not self.has_truth and not as_observed:
+            log.warning(
+                f"{self.name}: Only {known:,} of {len(table):,} objects have a class, so none is used."
+            )
+        simulated = self.has_truth and not as_observed
+        defaults: dict[str, Any] = {
+            "anchor": BUILTIN if builtin else False,
+            "bias": simulated and not uses_distances(table, False),
+        }
+        survey["pool"] = BUILTIN if builtin else self.source
+        self.survey = Survey(**defaults | survey)
+
+        labels = _distinct(table["id"])
+        table = table.assign(id=labels)
+        table.attrs["handed_on"] = True
+        read = self.survey if builtin else self.survey.replace(pool=table)
+        self.pool = prepare(
+            self.name, read, self.analysis, need_classes=simulated, prefer_distances=not simulated
+        )
+        self.rows = positions(self.pool.objects["id"].iloc[self.pool.anchor_size :], labels)
+        self.is_ia = (self.pool.objects["class"] == IA).to_numpy(copy=True)
+        if self.pool.has_distances and table.attrs["columns"]["mu_err"].upper() == "MUERR_FINAL":
+            log.warning(
+                f"{self.name}: MUERR_FINAL is already inflated for likely contaminants, "
+                "so classifiers will seem to differ less than they do."
+            )
+
+    def identity(self) -> dict[str, Any]:
+        """The settings, and hashes of the tables, that decide the prepared pool."""
+        label = {"built-in pool": self.name} if self.survey.builtin else {}
+        return label | flatten(self.survey) | flatten(self.analysis, "analysis.")
+
+    def on_objects(self, values: np.ndarray) -> np.ndarray:
+        """Turn values by row of the table into values by object of the pool, NaN for the anchor."""
+        anchor = np.full((self.pool.anchor_size, *values.shape[1:]), np.nan)
+        return np.concatenate([anchor, values[self.rows]])
+
+    def scored(self, has_score: NDArray[np.bool_]) -> Scored:
+        """Sort the pool's objects by whether they have a score, and say what became of those without.
+
+        In a simulation the nearby Ia without one are an anchor only if being nearby is why they have
+        none. Otherwise the training set of any split would become an anchor.
+        """
+        given = np.arange(has_score.size) < self.pool.anchor_size
+        nearby = ~given & (self.pool.objects["z"].to_numpy() < LOW_Z)
+        if not has_score.any():
+            raise SweepError(f"{self.name}: no object that passes the cuts has a score from every classifier")
+        kept = nearby & ~has_score
+        if self.has_truth and kept.any():
+            near, far = has_score[nearby & self.is_ia], has_score[~given & ~nearby]
+            kept &= self.is_ia & bool(near.size and far.size and far.mean() - near.mean() > 0.5)
+
+        notes = []
+        if kept.any():
+            notes.append(
+                f"{kept.sum():,} objects below z = {LOW_Z} have no score, and are kept as an anchor."
+            )
+        if lost := np.count_nonzero(~(given | kept | has_score)):
+            notes.append(
+                f"{lost:,} of {np.count_nonzero(~given):,} objects lack a score. They are left out of every "
+                f"sample, the reference included, which leaves {has_score.sum():,}."
+            )
+        if not (given | kept).any():
+            notes.append(
+                "There is no anchor, so w rests on the selected objects alone and may be far less certain "
+                "than in a real analysis. --anchor adds one."
+            )
+        return Scored(np.flatnonzero(given | kept), np.flatnonzero(has_score), notes)
+
+    def population(self, scored: Scored, scoring: Scoring) -> tuple[Population, list[str]]:
+        """What a trial draws from the scored objects, and warnings about what they lack."""
+        classes = self.pool.objects["class"].cat
+        codes = classes.codes.to_numpy()[scored.judged]
+        members = {str(name): scored.judged[codes == code] for code, name in enumerate(classes.categories)}
+        available = {name: rows.size for name, rows in members.items() if rows.size}
+        counts, notes = class_counts(self.pool.population, available, scoring.sample_size)
+        return Population(scored.anchor, members, counts, scoring.seed), notes
+
+
+def positions(labels: Any, among: Any) -> Ints:
+    """Where each label first occurs in `among`, or -1."""
+    found = pc.index_in(pa.array(labels, pa.large_string()), pa.array(among, pa.large_string()))
+    return np.asarray(found.fill_null(-1), dtype=np.int64)
+
+
+def _distinct(ids: pd.Series) -> pd.Series:
+    """IDs that tell rows apart: each repeat has its row's number added."""
+    repeats = np.flatnonzero(positions(ids, ids) != np.arange(len(ids)))
+    if not repeats.size:
+        return ids
+    labels = ids.copy()
+    labels.iloc[repeats] = [
+        f"{name} (row {n + 1})" for n, name in zip(repeats, ids.iloc[repeats], strict=True)
+    ]
+    log.warning(f"{repeats.size:,} rows of the pool repeat an earlier ID. Each counts as a separate object.")
+    return labels

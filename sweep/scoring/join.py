@@ -1,0 +1,231 @@
+"""Name the classifiers in whatever the user gave, and line their predictions up with the pool's rows."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sweep.errors import SweepError
+from sweep.kernels.compiler import Floats, Ints
+from sweep.pools.columns import ALIASES
+from sweep.progress import log
+from sweep.scoring.catalogue import Catalogue, positions
+from sweep.scoring.predictions import named_columns, prob_columns, read_probabilities, sole_column
+from sweep.tables import Table, open_table
+
+#: Rows of the pool that share an ID are one supernova if their redshifts are this close.
+_SAME_Z = 0.01
+
+
+def join(
+    catalogue: Catalogue,
+    predictions: Iterable[Any],
+    column: str | Sequence[str] | None = None,
+    ia_label: str | int | None = None,
+) -> dict[str, Floats]:
+    """Each classifier's P(Ia) for every row of the catalogue's table; NaN where it gave none."""
+    label = None if ia_label is None else str(ia_label)
+    wanted = (
+        [] if column is None else [str(c) for c in (column if isinstance(column, list | tuple) else [column])]
+    )
+    sources = list(_sources(predictions))
+    if not sources:
+        return _in_pool(catalogue, wanted, label)
+
+    tables = {
+        n: open_table(source, name=name or "the predictions")
+        for n, (name, source) in enumerate(sources)
+        if _is_table(source)
+    }
+    chosen = _choose(list(tables.values()), wanted)
+    matcher = Matcher(catalogue.table) if tables else None
+    found: list[tuple[list[str], Floats]] = []
+    for n, (name, source) in enumerate(sources):
+        if matcher and n in tables:
+            table, columns = tables[n], chosen.pop(0)
+            values = matcher.align(table, read_probabilities(table, columns, label), columns)
+            found += [
+                (_names(name, source, c, len(columns)), v) for c, v in zip(columns, values.T, strict=True)
+            ]
+        else:
+            found.append(([name or "classifier"], from_array(catalogue, source, name or "the array", label)))
+    return dict(zip(_told_apart([names for names, _ in found]), (values for _, values in found), strict=True))
+
+
+def from_array(catalogue: Catalogue, values: Any, name: str, ia_label: str | None = None) -> Floats:
+    """An array has one value for each row of the pool. A Series goes by its index: IDs, or the pool's own."""
+    size = len(catalogue.table)
+    if np.ndim(values) != 1:
+        raise SweepError(
+            f"{name}: expected one value for each object, not shape {np.shape(values)}; "
+            "of predict_proba's output, pass only the column for Ia"
+        )
+    if not isinstance(values, pd.Series) and len(values) != size:
+        raise SweepError(
+            f"{name}: {len(values):,} values for a pool of {size:,} rows; "
+            "give one for each row, with NaN for no score, or a Series indexed by ID"
+        )
+    index = values.index if isinstance(values, pd.Series) else None
+    cells = np.asarray(values)
+    if cells.dtype.kind in "fb" and ia_label is None and cells.size and 0 <= cells.min() <= cells.max() <= 1:
+        probabilities = cells.astype(float, copy=False)  # spares a training loop the cost of a table
+    else:
+        frame = pd.DataFrame({"the prediction": pd.Series(values).array})
+        probabilities = read_probabilities(open_table(frame, name=name), list(frame), ia_label)[:, 0]
+    if index is None:
+        return probabilities
+
+    own = catalogue.source.index if isinstance(catalogue.source, pd.DataFrame) else pd.RangeIndex(size)
+    names_ids = str(index.name).lower() in map(str.lower, ALIASES["id"])
+    if names_ids or not (pd.api.types.is_numeric_dtype(index) or index.isin(own).all()):
+        ids = open_table(pd.DataFrame({"id": index}), name=name)
+        return Matcher(catalogue.table).align(ids, probabilities[:, None], ["the values"])[:, 0]
+    if index.equals(own):
+        return probabilities
+    if not (own.is_unique and index.is_unique) or (rows := own.get_indexer(index)).min(initial=0) < 0:
+        raise SweepError(
+            f"{name}: the index does not pick out rows of the pool; if it holds IDs, use .rename_axis('id')"
+        )
+    if index.equals(pd.RangeIndex(len(index))) and isinstance(index, pd.RangeIndex):
+        raise SweepError(
+            f"{name}: {len(index):,} values are only numbered from 0, and the pool's {size:,} rows are not; "
+            "index the Series by ID"
+        )
+    aligned = np.full(size, np.nan)
+    aligned[rows] = probabilities
+    return aligned
+
+
+class Matcher:
+    """Joins tables of predictions to a pool's rows by ID."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self._ids = table["id"]
+        self._keys = _keys(self._ids)
+        self._first = positions(self._keys, self._keys)
+        self._ambiguous = _ambiguous(table, self._first)
+
+    def align(self, table: Table, values: Floats, columns: Sequence[str]) -> Floats:
+        """Turn `values`, shape (the table's rows, columns), into (the pool's rows, columns)."""
+        id_column = table.require("the object's ID", *ALIASES["id"])
+        ids = table.read(text=[id_column])[id_column]
+        rows = np.where(ids == "", -1, positions(_keys(ids), self._keys))
+        matched, size = rows >= 0, self._first.size
+        if not matched.any():
+            raise SweepError(
+                f"{table.name}: no {id_column} is in the pool; "
+                f"its IDs are like {ids.iloc[0]!r}, and the pool's like {self._ids.iloc[0]!r}"
+            )
+        aligned = np.empty((size, len(columns)))
+        for n, column in enumerate(columns):
+            used = matched & ~np.isnan(values[:, n])
+            counts = np.bincount(rows[used], minlength=size)
+            with np.errstate(invalid="ignore"):
+                means = np.bincount(rows[used], values[used, n], size) / counts
+            aligned[:, n] = np.where(self._ambiguous, np.nan, means[self._first])
+            if several := np.count_nonzero(counts > 1):
+                log.warning(
+                    f"{table.name}: {several:,} objects have several rows, and take their mean {column}."
+                )
+            log.info(f"{table.name}: {_coverage(column, aligned[:, n])}")
+        if unmatched := np.count_nonzero(~matched):
+            log.warning(f"{table.name}: {unmatched:,} of {rows.size:,} rows match no object in the pool.")
+        if shared := np.count_nonzero(self._ambiguous & np.isin(self._first, rows)):
+            log.warning(f"{table.name}: {shared:,} objects share an ID with another, and count as unscored.")
+        return aligned
+
+
+def _keys(ids: pd.Series) -> pd.Series:
+    """One spelling for 29913, 000029913, plasticc_000029913 and b'29913'."""
+    keys = ids.astype("string[pyarrow]").str.lower()
+    spelled = keys.str.startswith(("0", "plasticc_", "b'")).any()
+    if spelled:
+        keys = keys.str.replace(r"^b'(.*)'$", r"\1", regex=True)
+        keys = keys.str.replace(r"^(?:plasticc_)?0*(\d+)$", r"\1", regex=True)
+    return keys
+
+
+def _ambiguous(table: pd.DataFrame, first: Ints) -> np.ndarray:
+    """The rows whose ID also belongs to another object, rather than to another fit of the same one."""
+    z = table["z"].to_numpy()
+    differs = np.abs(z - z[first]) > _SAME_Z
+    if "class" in table:
+        codes = table["class"].cat.codes.to_numpy()
+        differs |= codes != codes[first]
+    return np.isin(first, first[differs])
+
+
+def _coverage(column: str, values: Floats) -> str:
+    return f"{column} scores {np.count_nonzero(~np.isnan(values)):,} of the pool's {values.size:,} rows."
+
+
+def _in_pool(catalogue: Catalogue, wanted: list[str], ia_label: str | None) -> dict[str, Floats]:
+    table = None if catalogue.survey.builtin else open_table(catalogue.source, name="the pool")
+    columns = [] if table is None else _choose([table], wanted)[0] if wanted else prob_columns(table)
+    if table is None or not columns:
+        raise SweepError(
+            f"{catalogue.name}: no PROB_ column; give files of predictions, or name a column with --column"
+        )
+    found = dict(zip(columns, read_probabilities(table, columns, ia_label).T, strict=True))
+    for column, values in found.items():
+        log.info(f"{catalogue.name}: {_coverage(column, values)}")
+    return found
+
+
+def _choose(tables: list[Table], wanted: list[str]) -> list[list[str]]:
+    """Each table's columns among those named, or else its sole one. Every name must be in some table."""
+    named = [{name: named_columns(table, name) for name in wanted} for table in tables]
+    for name in wanted:
+        if not any(columns[name] for columns in named):
+            raise SweepError(f"{', '.join(table.name for table in tables) or 'an array'}: no column {name}")
+    return [
+        list(dict.fromkeys(column for found in columns.values() for column in found)) or [sole_column(table)]
+        for table, columns in zip(tables, named, strict=True)
+    ]
+
+
+def _is_table(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike | pd.DataFrame) or hasattr(source, "colnames")
+
+
+def _sources(predictions: Iterable[Any]) -> Iterator[tuple[str | None, Any]]:
+    for item in predictions:
+        if isinstance(item, Mapping):
+            yield from ((str(name), source) for name, source in item.items())
+        elif isinstance(item, list | tuple) and item and _is_source(item[0]):
+            yield from _sources(item)
+        elif item is not None:
+            yield (item.name if isinstance(item, pd.Series) and isinstance(item.name, str) else None), item
+
+
+def _is_source(item: Any) -> bool:
+    """Whether the first item of a list is a whole classifier's predictions, and not one object's."""
+    if isinstance(item, str):
+        return not re.fullmatch(r"[\w -]*", item) or os.path.exists(item)
+    return _is_table(item) or isinstance(item, Mapping | np.ndarray | pd.Series)
+
+
+def _names(given: str | None, source: Any, column: str, columns: int) -> list[str]:
+    """Ever longer names for a classifier."""
+    if given:
+        return [given if columns == 1 else f"{given}:{column}"]
+    if not isinstance(source, str | os.PathLike):
+        return [column]
+    stem = Path(re.sub(r"\.gz$", "", os.path.abspath(source))).with_suffix("")
+    if columns > 1:
+        return [column, f"{stem.name}:{column}", f"{stem.parent.name}/{stem.name}:{column}"]
+    return [stem.name, f"{stem.parent.name}/{stem.name}", Path(source).name]
+
+
+def _told_apart(choices: list[list[str]]) -> list[str]:
+    """Each classifier's first name that no other has, or else its shortest, numbered."""
+    uses = Counter(name for names in choices for name in set(names))
+    return [
+        next((name for name in names if uses[name] == 1), f"{names[0]} #{n + 1}")
+        for n, names in enumerate(choices)
+    ]

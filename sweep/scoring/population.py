@@ -1,0 +1,148 @@
+"""The population that a trial draws from the scored objects, and its bootstrap resamples."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from sweep.engine.design import IA, random_key
+from sweep.errors import SweepError
+from sweep.kernels.block import Plan, cell_index
+from sweep.kernels.compiler import Ints
+from sweep.kernels.selection import Draws
+
+DEFAULT_IA = 3000
+#: A class with less than this share of the population does not limit the size of a draw.
+_RARE = 0.01
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def class_counts(
+    population: Mapping[str, float], available: Mapping[str, int], ia_count: int | None
+) -> tuple[dict[str, float], list[str]]:
+    """The mean number of each class in one draw, Ia first, and warnings about what the pool lacks.
+
+    Parameters
+    ----------
+    population, available
+        The classes' relative numbers, and the scored objects of each.
+    ia_count
+        The Ia in one draw. Default: `DEFAULT_IA`, or as many as the scored objects allow.
+    """
+    if not available.get(IA):
+        raise SweepError(f"no scored object is a true {IA}, so there is nothing to compare a selection with")
+    if not population.get(IA):
+        raise SweepError(f"population gives no weight to {IA}")
+    names = sorted((name for name in population if population[name]), key=lambda name: (name != IA, name))
+    ratios = {name: population[name] / population[IA] for name in names if available.get(name)}
+    common = [name for name in ratios if name == IA or ratios[name] >= _RARE * sum(ratios.values())]
+    scarcest = min(common, key=lambda name: available[name] / ratios[name])
+    most = max(int(available[scarcest] / ratios[scarcest] + 1e-6), 1)
+    supply = f"the {available[scarcest]:,} scored {scarcest} are enough for draws of {most:,} {IA}"
+    if ia_count is not None and ia_count > most:
+        raise SweepError(f"a draw of {ia_count:,} {IA} is too large: {supply}")
+    size = ia_count or min(DEFAULT_IA, most)
+    counts = {name: min(round(size * ratio, 6), available[name]) for name, ratio in ratios.items()}
+
+    notes = []
+    if ia_count is None and size < DEFAULT_IA:
+        notes.append(f"{supply[0].upper()}{supply[1:]}, not the usual {DEFAULT_IA:,}.")
+    if absent := [name for name in names if name not in ratios]:
+        notes.append(f"No scored object is of class {', '.join(absent)}, so the draws have none.")
+    if short := [name for name in ratios if size * ratios[name] >= counts[name] + 1]:
+        notes.append(f"Too few objects of class {', '.join(short)} are scored: each draw has all there are.")
+    if ignored := [name for name in available if name not in ratios]:
+        notes.append(f"The population gives no weight to {', '.join(ignored)}, so the draws have none.")
+    return counts, notes
+
+
+@dataclass(frozen=True)
+class Population:
+    """Draws that depend only on the seed and the trial's number.
+
+    Attributes
+    ----------
+    anchor
+        The rows that every draw starts with.
+    members, counts
+        Each class's rows, and what `class_counts` returned.
+    """
+
+    anchor: Ints
+    members: Mapping[str, Ints]
+    counts: Mapping[str, float]
+    seed: int
+
+    @property
+    def largest(self) -> int:
+        """The most rows that a draw can have."""
+        return self.anchor.size + int(np.ceil(list(self.counts.values())).sum())
+
+    @property
+    def pool_fraction(self) -> float:
+        """The largest share of any class that one draw uses."""
+        return max(count / self.members[name].size for name, count in self.counts.items())
+
+    def draw(self, trials: range) -> Draws:
+        """One population for each trial, without replacement."""
+        members = [self.members[name] for name in self.counts]
+        ends = np.cumsum([0, *map(len, members)])
+        offset = np.cumsum([0, *np.ceil(list(self.counts.values())).astype(np.int64)])
+        plan = Plan(
+            members=np.concatenate(members),
+            keys=np.array([random_key(self.seed, "scores", name) for name in self.counts], dtype=np.uint64),
+            first=ends[:-1],
+            last=ends[1:],
+            offset=offset,
+            takes=self._takes(trials),
+            anchor_size=0,
+            drawn=np.zeros(offset[-1], np.int64),
+            index=np.zeros(offset[-1], np.int64),
+        )
+        return as_draws([(self.anchor, cell_index(plan, n, trial)) for n, trial in enumerate(trials)])
+
+    def resample(self, trials: range) -> Draws:
+        """Populations drawn with replacement, in pairs (trials 2k and 2k + 1) that measure the pool's error.
+
+        A class of which a draw uses the share f adds f times its variance between such draws to the
+        variance between pools. So the second of a pair redraws each class in proportion to f, and half
+        the pair's squared difference, times `pool_fraction`, estimates the whole.
+        """
+        populations = []
+        for trial in trials:
+            rng = np.random.default_rng(random_key(self.seed, "resample", trial // 2))
+            parts = [self.anchor]
+            for name, size in zip(
+                self.counts, self._takes(range(trial // 2, trial // 2 + 1))[0], strict=True
+            ):
+                members = self.members[name]
+                first, second = members[rng.integers(members.size, size=(2, size))]
+                redrawn = rng.random(size) * self.pool_fraction < self.counts[name] / members.size
+                parts.append(np.where(redrawn, second, first) if trial % 2 else first)
+            populations.append(tuple(parts))
+        return as_draws(populations)
+
+    def _takes(self, trials: range) -> Ints:
+        """Whole numbers (trial, class) whose means are `counts`, so that a rare class is in some trials."""
+        whole, fractions = np.divmod(np.array(list(self.counts.values()), float), 1)
+        phase = (np.array(trials)[:, None] + 0.5) * _GOLDEN % 1
+        extra = np.diff(np.floor(np.cumsum([0, *fractions]) + phase)).clip(0, 1)
+        return (whole + extra).astype(np.int64)
+
+
+def bootstrap(anchor_size: int, size: int, seed: int, trials: range) -> Draws:
+    """Resample a table of `size` rows with replacement, its anchor and the rest separately."""
+    populations = []
+    for trial in trials:
+        rng = np.random.default_rng(random_key(seed, "bootstrap", trial))
+        parts = ((0, anchor_size), (anchor_size, size))
+        populations.append(tuple(rng.integers(low, high, high - low) for low, high in parts))
+    return as_draws(populations)
+
+
+def as_draws(populations: list[tuple[Ints, ...]]) -> Draws:
+    """Join populations, each given as its anchor's rows and then the others'."""
+    ends = np.cumsum([0, *(sum(map(len, parts)) for parts in populations)])
+    return Draws(
+        np.concatenate([part for parts in populations for part in parts]), ends, len(populations[0][0])
+    )

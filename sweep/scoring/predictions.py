@@ -1,0 +1,177 @@
+"""Find the probability of being a Ia in one classifier's table. docs/scoring.md lists the formats."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+import pandas as pd
+
+from sweep.errors import SweepError
+from sweep.kernels.compiler import Floats
+from sweep.pools.classes import CLASSES, class_name
+from sweep.pools.pool import IA
+from sweep.progress import log
+from sweep.tables import Table
+from sweep.tables.cells import BLANKS
+
+#: Columns that hold P(Ia) besides PROB_*, in lower case.
+_PROBABILITIES = (
+    *("all_class0", "all_class0_median", "class_90", "90", "snia", "ia", "p_ia", "pia"),
+    *("pred_labels", "probability", "prob", "score"),
+)
+#: Hard labels, which are used only where there is no probability.
+_LABELS = ("pred_class", "predicted_class", "prediction", "predicted", "pred", "label")
+_OTHER_CLASS = re.compile(r"(n|no[nt]_?)(sn)?ia|cc|other")
+_PLASTICC = (6, 15, 16, 42, 52, 53, 62, 64, 65, 67, 88, 90, 92, 95)
+_MARKS = (-9, -99, -999, -9999, -888)
+_TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_MOST_LABELS = 100
+#: With more than this share of its values outside 0 to 1, a column is on some other scale.
+_MOST_OUTSIDE = 0.25
+_ROUNDING = 1e-6
+
+
+def prob_columns(table: Table) -> list[str]:
+    """The PROB_ columns that give some classifier's P(Ia): not errors, nor another class's probability."""
+    found = []
+    for column in table.columns:
+        if match := re.fullmatch(r"prob_(.+)", column.lower()):
+            other = _OTHER_CLASS.fullmatch(match[1]) or class_name(match[1]) in set(CLASSES) - {IA}
+            if not other and not column.lower().endswith(("_err", "_std")):
+                found.append(column)
+    return found
+
+
+def named_columns(table: Table, name: str) -> list[str]:
+    """The column of this name, or with a * in it the probability columns that fit the pattern."""
+    if column := table.find(name):
+        return [column]
+    return [column for column in _candidates(table) if fnmatchcase(column.lower(), name.lower())]
+
+
+def sole_column(table: Table) -> str:
+    """The one column that holds a table's predictions. Refuses to choose among several."""
+    found = _candidates(table) or [column for column in table.columns if column.lower() in _LABELS]
+    if len(found) > 1:
+        raise SweepError(
+            f"{table.name}: {', '.join(found)} could each be the prediction; "
+            "name one or more with --column, or take all with --column '*'"
+        )
+    if not found:
+        present = ", ".join(table.columns[:12]) + (", ..." if len(table.columns) > 12 else "")
+        raise SweepError(
+            f"{table.name}: no column of Ia probabilities, such as PROB_<name>, all_class0, class_90, SNIa "
+            f"or prob_Ia; name it with --column (the table has {present})"
+        )
+    return found[0]
+
+
+def _candidates(table: Table) -> list[str]:
+    scores = prob_columns(table)
+    # Beside PROB_ columns, Pippin's IA is the truth.
+    known = [name for name in _PROBABILITIES if name != "ia" or _has_other_classes(table)]
+    return [
+        column
+        for column in table.columns
+        if column in scores or column.lower() in known or re.fullmatch(r"cprob_.+(?<!_err)", column.lower())
+    ]
+
+
+def _has_other_classes(table: Table) -> bool:
+    return any(class_name(column) in set(CLASSES) - {IA} for column in table.columns)
+
+
+def read_probabilities(table: Table, columns: Sequence[str], ia_label: str | None = None) -> Floats:
+    """P(Ia) in each row and column, shape (rows, columns); NaN where there is no score.
+
+    Hard labels become 0 and 1. Numeric codes other than those need `ia_label`, the code that means Ia.
+    """
+    rivals = {column: _rivals(table, column) for column in columns}
+    try:
+        numbers = table.read(numbers=[*columns, *(name for names in rivals.values() for name in names)])
+    except SweepError:
+        if len(columns) > 1:
+            return np.hstack([read_probabilities(table, [column], ia_label) for column in columns])
+        labels = _from_names(table.read(text=columns)[columns[0]], ia_label)
+        if labels is None:
+            raise
+        return labels[:, None]
+    if numbers.empty:
+        raise SweepError(f"{table.name}: the table is empty: it has a header but no rows")
+    for column, names in rivals.items():
+        if names:
+            numbers[column] = _rescaled(numbers[names], column, table.name)
+    return np.column_stack([_from_numbers(table, numbers[column], ia_label) for column in columns])
+
+
+def _rivals(table: Table, column: str) -> list[str]:
+    """The columns of all the classes, if this is one of a whole PLAsTiCC submission."""
+    prefix = column.removesuffix("90")
+    if prefix == column or not all(table.find(f"{prefix}{code}") for code in _PLASTICC):
+        return []
+    return [name for name in table.columns if re.fullmatch(rf"{re.escape(prefix)}\d+", name, re.IGNORECASE)]
+
+
+def _rescaled(classes: pd.DataFrame, column: str, source: str) -> pd.Series:
+    """Divide by each row's sum, as the challenge's own metric did."""
+    total = classes.clip(lower=0).sum(axis=1)
+    off = (classes[column] >= 0) & ((total - 1).abs() > 1e-3)
+    if off.any():
+        log.warning(f"{source}: {off.sum():,} rows do not sum to 1 over the classes, and are rescaled.")
+    return classes[column].mask(off, classes[column] / total)
+
+
+def _from_names(cells: pd.Series, ia_label: str | None) -> Floats | None:
+    """Hard labels that are words, or None if these are not."""
+    codes, labels = cells.factorize()
+    if len(labels) > _MOST_LABELS:
+        return None
+    meanings = []
+    for label in labels:
+        if label.lower() in (*BLANKS, "unknown", "?", *map(str, _MARKS)):
+            meanings.append(np.nan)
+        elif re.fullmatch(r"\d*[.,]\d+", label):
+            return None
+        elif ia_label is not None and ia_label.lower() in labels.str.lower():
+            meanings.append(float(label.lower() == ia_label.lower()))
+        else:
+            meanings.append(_TRUTHS.get(label.lower(), float(class_name(label) == IA)))
+    return np.array(meanings)[codes] if 1.0 in meanings else None
+
+
+def _from_numbers(table: Table, cells: pd.Series, ia_label: str | None) -> Floats:
+    values = cells.to_numpy(copy=True)
+    values[np.isin(values, _MARKS)] = np.nan
+    given = values[~np.isnan(values)]
+    where = f"{table.name}: {cells.name}"
+    if not given.size:
+        raise SweepError(f"{where} holds no score")
+    if np.all(given == np.round(given)):
+        if ia_label is not None:
+            is_ia = values == pd.to_numeric(ia_label, errors="coerce")
+            if not is_ia.any():
+                raise SweepError(f"{where} holds class codes, but none is the --ia-label {ia_label}")
+            return np.where(np.isnan(values), np.nan, is_ia)
+        if given.min() < 0 or given.max() > 1 or str(cells.name).lower() == "predicted_target":
+            codes = ", ".join(f"{code:g}" for code in np.unique(given)[:8])
+            raise SweepError(
+                f"{where} holds whole numbers ({codes}), not probabilities; "
+                "if they are class codes, say which means Ia with --ia-label"
+            )
+    outside = (values < -_ROUNDING) | (values > 1 + _ROUNDING)
+    if outside.any():
+        row = int(outside.argmax())
+        example = f"{table.where(row)}: {cells.name} is {values[row]:g}"
+        if outside.sum() > max(_MOST_OUTSIDE * given.size, 1):
+            raise SweepError(
+                f"{example}, and {outside.mean():.0%} of its values lie outside 0 to 1; "
+                "turn percentages or logits into probabilities"
+            )
+        log.warning(f"{example}. Values outside 0 to 1 ({outside.sum():,} in all) count as no score.")
+    if re.search(r"\.key(\.gz)?$", table.name, re.IGNORECASE) and (given == 0).any():
+        raise SweepError(
+            f"{where} has zeros, which in Pippin's .key files also stand for no score; "
+            "use its merged CSV, or rename the file if every object was scored"
+        )
+    return np.where(outside, np.nan, values.clip(0, 1))

@@ -1,0 +1,205 @@
+"""Score one array of probabilities at a time, fast enough for a training loop."""
+
+import math
+import threading
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sweep.cosmology.analyser import Analyser, pack
+from sweep.errors import SweepError
+from sweep.kernels.cell import DELTA_W, FLAG_NAMES, FLAGS, RESULTS, W_STD
+from sweep.kernels.selection import Draws
+from sweep.pools.classes import class_name
+from sweep.pools.pool import IA
+from sweep.progress import log
+from sweep.scoring.catalogue import Catalogue, PoolSource
+from sweep.scoring.join import from_array
+from sweep.scoring.selections import Outcome, apply_classifiers, fewest_selected
+from sweep.scoring.settings import USUAL_THRESHOLD, Scoring
+
+MOST_DEFAULT_TRIALS = 100
+#: The draws of all trials are held in memory.
+MAX_DRAWN = 100_000_000
+_REMEMBERED = 16  # sets of scored objects: the folds of a cross-validation
+
+
+@dataclass(frozen=True)
+class Score:
+    """One classifier at one threshold, as means over the scorer's trials.
+
+    Attributes
+    ----------
+    rmse
+        sqrt(mean(delta_w^2 + w_std^2)), the figure to minimize. Infinite if too few objects are selected.
+    delta_w, w_std, kld, emd
+        The shift from the true Ia's w, the posterior's width, and its two distances from theirs.
+    tp, fp, tn, fn, accuracy, purity, efficiency, fom1, fom3
+        The usual counts and metrics, without the anchor.
+    flags
+        The names of the warnings that any trial raised.
+    """
+
+    rmse: float
+    delta_w: float
+    w_std: float
+    kld: float
+    emd: float
+    tp: float
+    fp: float
+    tn: float
+    fn: float
+    accuracy: float
+    purity: float
+    efficiency: float
+    fom1: float
+    fom3: float
+    trials: int
+    flags: tuple[str, ...]
+
+
+class _Trials(NamedTuple):
+    analyser: Analyser
+    draws: Draws
+    references: Outcome
+
+
+class Scorer:
+    """A pool, prepared once, that turns probabilities of being a Ia into their effect on w.
+
+    Every call uses the same draws, which are those of `sweep.score` with the same seed, so the result
+    is a deterministic function of the probabilities.
+
+    Parameters
+    ----------
+    pool
+        A table of fits with true classes, as a path or a DataFrame; or "builtin:ddf" or "builtin:wfd".
+    threshold
+        The least probability that is selected, unless a call gives another.
+    trials
+        Default: enough to make the Monte Carlo error half that from the finite pool, and at most 100.
+        That is one trial if a draw takes the whole pool.
+    sample_size, seed, **settings
+        As for `sweep.score`, except that there is no outlier cut unless `outlier_sigma` is given.
+    """
+
+    def __init__(
+        self,
+        pool: PoolSource,
+        *,
+        threshold: float = USUAL_THRESHOLD,
+        trials: int | None = None,
+        sample_size: int | None = None,
+        seed: int = 0,
+        **settings: Any,
+    ) -> None:
+        self.threshold, self._trials = _checked(threshold), trials
+        self._scoring = Scoring(seed=seed, sample_size=sample_size, trials=1 if trials is None else trials)
+        self._catalogue = catalogue = Catalogue(pool, settings)
+        if not catalogue.has_truth:
+            raise SweepError(f"{catalogue.name}: a scorer needs true classes; sweep.score works without them")
+        self._rows = pack(catalogue.pool.objects, catalogue.analysis)
+        self._sigmas = (catalogue.analysis.outlier_sigma or np.inf,)
+        self._told: set[str] = set()
+        self.__setstate__({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Parallel searches pickle their scorer; each process prepares its own draws."""
+        return {key: value for key, value in vars(self).items() if key not in ("_prepared", "_lock")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._prepared: dict[bytes, _Trials] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, probabilities: Any, threshold: float | None = None) -> Score:
+        """Score one classifier.
+
+        Parameters
+        ----------
+        probabilities
+            One probability or hard label for each row of the pool, shape (n,), with NaN for no score;
+            or a Series of some rows, indexed by ID or as the pool is. Only scored objects are drawn.
+        """
+        catalogue = self._catalogue
+        thresholds = (self.threshold if threshold is None else _checked(threshold),)
+        values = catalogue.on_objects(from_array(catalogue, probabilities, "the probabilities"))
+        with self._lock:  # the analyser's scratch space serves one call at a time
+            analyser, draws, references = self._prepare(~np.isnan(values))
+            outcome = apply_classifiers(
+                analyser, self._sigmas, draws, catalogue.is_ia, values[:, None], thresholds, references
+            )
+        results, confusion = outcome.results[:, 1, 0], outcome.confusion(draws)
+        tallies = dict(
+            zip(confusion, np.array(list(confusion.values()))[:, :, 1].mean(axis=1).tolist(), strict=True)
+        )
+        rmse = math.sqrt((results[:, DELTA_W] ** 2 + results[:, W_STD] ** 2).mean())
+        enough = tallies["tp"] + tallies["fp"] >= fewest_selected(tallies["tp"] + tallies["fn"])
+        means = results.mean(axis=0)
+        raised = int(np.bitwise_or.reduce(results[:, FLAGS].astype(int)))
+        return Score(
+            rmse if enough and math.isfinite(rmse) else math.inf,
+            **{name: float(means[RESULTS.index(name)]) for name in ("delta_w", "w_std", "kld", "emd")},
+            **tallies,
+            trials=len(results),
+            flags=tuple(flag for bit, flag in enumerate(FLAG_NAMES) if raised >> bit & 1),
+        )
+
+    def of_estimator(self, estimator: Any, features: Any, labels: Any = None) -> float:
+        """Minus `Score.rmse`: pass this method as ``scoring=`` to a scikit-learn search.
+
+        `features` must be a DataFrame indexed by ID or as the pool is, so that a fold's objects are
+        known. The estimator's class for Ia is "Ia" or, among two, True or 1. `labels` is not used.
+        """
+        if not isinstance(features, pd.DataFrame):
+            raise SweepError("the features must be a DataFrame, indexed by ID or as the pool is")
+        classes = list(estimator.classes_)
+        ia = [n for n, name in enumerate(classes) if class_name(str(name)) == IA]
+        if not ia and classes != [0, 1]:
+            raise SweepError(
+                f"none of the estimator's classes {[str(c) for c in classes]} is {IA!r}; "
+                f"train on names, or on True for {IA}"
+            )
+        probabilities = estimator.predict_proba(features)[:, ia[0] if ia else 1]
+        return -self(pd.Series(probabilities, features.index)).rmse
+
+    def _prepare(self, has_score: NDArray[np.bool_]) -> _Trials:
+        key = np.packbits(has_score).tobytes()
+        if key in self._prepared:
+            return self._prepared[key]
+        catalogue = self._catalogue
+        scored = catalogue.scored(has_score)
+        population, notes = catalogue.population(scored, self._scoring)
+        # Each kind of note once, though every fold of a search has its own numbers.
+        for note in scored.notes + notes:
+            if (kind := "".join(filter(str.isalpha, note))) not in self._told:
+                self._told.add(kind)
+                log.warning(f"{catalogue.name}: {note}")
+
+        # Between trials the variance is (1 - f) / f times that between pools, if a draw uses the share f.
+        share = population.counts[IA] / population.members[IA].size
+        trials = self._trials or min(max(math.ceil(4 * (1 - share) / share - 0.01), 1), MOST_DEFAULT_TRIALS)
+        if trials * population.largest > MAX_DRAWN:
+            raise SweepError(f"{trials:,} trials are too many for a scorer to hold; use sweep.score")
+        draws = population.draw(range(trials))
+        analyser = Analyser(
+            self._rows,
+            catalogue.analysis,
+            has_distances=catalogue.pool.has_distances,
+            size=population.largest,
+        )
+        nobody = np.empty((len(self._rows), 0))
+        references = apply_classifiers(analyser, self._sigmas, draws, catalogue.is_ia, nobody, ())
+        if len(self._prepared) == _REMEMBERED:
+            del self._prepared[next(iter(self._prepared))]
+        self._prepared[key] = _Trials(analyser, draws, references)
+        return self._prepared[key]
+
+
+def _checked(threshold: float) -> float:
+    if not 0 <= threshold <= 1:
+        raise SweepError(f"the threshold must be from 0 to 1, not {threshold!r}")
+    return threshold

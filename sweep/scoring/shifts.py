@@ -1,0 +1,83 @@
+"""Reduce a scores cube without true classes: how w moves between classifiers and thresholds."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from sweep.errors import SweepError
+from sweep.scoring.ranking import design_of, doubtful, finished
+from sweep.scoring.selections import fewest_selected
+from sweep.scoring.settings import USUAL_THRESHOLD
+
+NOT_BIASES = (
+    "These shifts are not biases. Without true classes there is no right answer to measure against: "
+    "classifiers that agree may be wrong together."
+)
+
+
+def usual_threshold(cube: xr.DataTree) -> float:
+    """The cube's threshold that is nearest to one half."""
+    return min(design_of(cube)["thresholds"], key=lambda threshold: abs(threshold - USUAL_THRESHOLD))
+
+
+def _cells(cube: xr.DataTree, outlier_cut: bool) -> xr.Dataset:
+    if design_of(cube)["counts"] is not None:
+        raise SweepError(
+            "the pool had true classes, so its shifts are biases; see `leaderboard` and `curves`"
+        )
+    return finished(cube, outlier_cut)
+
+
+def _spread(values: xr.DataArray) -> xr.DataArray:
+    """The standard deviation over the resamples that left a sample; NaN if there are under two."""
+    count = values.count("trial")
+    deviations = values - values.sum("trial") / count.where(count > 0)
+    return ((deviations**2).sum("trial") / (count - 1).where(count > 1)) ** 0.5
+
+
+def shifts(cube: xr.DataTree, *, outlier_cut: bool = False) -> xr.Dataset:
+    """The table's own results by `classifier` and `threshold`, with bootstrap errors. None is a bias.
+
+    Returns
+    -------
+    xarray.Dataset
+        `selected`, `n_cut`, `w_mean` and `w_std`; `delta_w`, the shift from the objects whose mean
+        probability is at least 0.5; `threshold_shift`, the shift from the same classifier at the
+        threshold nearest 0.5; an `_error` for each shift; and `doubtful` and `eligible`, as in `curves`.
+    """
+    cells = _cells(cube, outlier_cut)
+    observed = {str(k).removesuffix("_observed"): v for k, v in cells.items() if str(k).endswith("_observed")}
+    usual = {"threshold": usual_threshold(cube)}
+    w, resampled = observed["w_mean"], cells["w_mean"]
+    enough = observed["selected"] >= fewest_selected(design_of(cube)["scored"])
+    reduced = xr.Dataset(observed).assign(
+        delta_w_error=_spread(cells["delta_w"]),
+        threshold_shift=w - w.sel(usual, drop=True),
+        threshold_shift_error=_spread(resampled - resampled.sel(usual, drop=True)),
+        doubtful=doubtful(cells),
+        eligible=enough & np.isfinite(w),
+    )
+    return reduced.compute(scheduler="synchronous").drop_attrs()
+
+
+def differences(
+    cube: xr.DataTree, threshold: float | None = None, *, outlier_cut: bool = False
+) -> pd.DataFrame:
+    """For each pair of classifiers at one threshold (default: nearest 0.5), how far apart their w are.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `classifier`, `other`, `difference` (the first's w less the other's) and its bootstrap `error`.
+    """
+    cells, thresholds = _cells(cube, outlier_cut), design_of(cube)["thresholds"]
+    if threshold is not None and threshold not in thresholds:
+        raise SweepError(f"threshold must be one of {', '.join(map(str, thresholds))}, not {threshold!r}")
+    cells = cells.sel(threshold=usual_threshold(cube) if threshold is None else threshold, drop=True)
+    w = cells[["w_mean_observed", "w_mean"]].compute(scheduler="synchronous")
+    gaps = w - w.rename(classifier="other")
+    pairs = xr.Dataset({"difference": gaps["w_mean_observed"], "error": _spread(gaps["w_mean"])})
+    first, second = np.triu_indices(w.sizes["classifier"], 1)
+    return (
+        pairs.to_dataframe().reset_index().iloc[first * w.sizes["classifier"] + second].reset_index(drop=True)
+    )
