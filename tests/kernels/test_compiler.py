@@ -1,0 +1,32 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import sweep
+
+SCRIPT = """
+import logging, numpy as np
+logging.basicConfig(level="INFO")
+from sweep.kernels.probe import twice
+print(twice(np.ones(1))[0])
+"""
+
+
+def test_compilation_is_announced_cached_and_redone_when_a_callee_changes(tmp_path):
+    kernels = shutil.copytree(Path(sweep.__file__).parent, tmp_path / "sweep") / "kernels"
+    header = "from sweep.kernels.compiler import kernel\n"
+    (kernels / "probe.py").write_text(
+        f"{header}from sweep.kernels.factor import factor\n@kernel\ndef twice(x): return factor() * x\n"
+    )
+
+    def run(factor):
+        (kernels / "factor.py").write_text(f"{header}@kernel\ndef factor(): return {factor}\n")
+        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+        done = subprocess.run(
+            [sys.executable, "-c", SCRIPT], cwd=tmp_path, env=env, capture_output=True, text=True
+        )
+        return float(done.stdout), done.stderr.count("Compiling")
+
+    assert [run(2.0), run(2.0), run(3.0)] == [(2.0, 1), (2.0, 0), (3.0, 1)]
