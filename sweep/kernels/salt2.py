@@ -33,11 +33,13 @@ _STARTS = 3  # peaks of the search that are followed up, at most
 _SEARCH_STEP = 2.0  # rest days
 #: Until there is a model to take errors from, no point is trusted to better than this fraction.
 _FLOOR = 0.05
-_MAX_ROUNDS = 60
+_ROUNDS = 20
 #: After this many rounds points may leave the fit but not return, so that none flips for ever.
-_FREE_ROUNDS = 10
-#: A round that lowers chi2 by less than this has moved the parameters by under 0.02 sigma.
-_SETTLED = 4e-4
+_FREE_ROUNDS = 5
+#: The covariance has settled when no parameter moves by more than this many sigma, as in sncosmo.
+_SETTLED = 0.1
+#: In chi2: 0.01 sigma.
+_TOLERANCE = 1e-4
 
 
 @helper
@@ -64,6 +66,16 @@ def _signal_to_noise(curve: Curve, first: int, stop: int, result: Floats) -> Non
         elif curve.band[i] != band:
             second = max(second, square)
     result[SNR_BEST], result[SNR_SECOND] = np.sqrt(best), np.sqrt(second)
+
+
+@helper
+def _trust_data(curve: Curve, first: int, stop: int, floor: float) -> None:
+    """Weigh points without the model's errors, but with a fraction `floor` of the flux added to theirs."""
+    for i in range(first, stop):
+        curve.weight[i] = 1.0 / (curve.variance[i] + (floor * curve.flux[i]) ** 2)
+        curve.lever[i] = 0.0
+    for b in range(curve.used.size):
+        curve.shared[b] = 0.0
 
 
 @helper
@@ -114,11 +126,8 @@ def _start(
     peaks: Floats,
 ) -> bool:
     """Set `theta` to the best rough fit of all the points. False if no light curve fits better than none."""
-    for i in range(count):
-        curve.weight[i] = 1.0 / (curve.variance[i] + (_FLOOR * curve.flux[i]) ** 2)
-        curve.lever[i] = 0.0
+    _trust_data(curve, 0, count, _FLOOR)
     for b in range(curve.used.size):
-        curve.shared[b] = 0.0
         if curve.used[b]:
             dimming = np.exp(-curve.dimming[b, NODES // 2])
             for p in range(shape.shape[1]):
@@ -136,7 +145,7 @@ def _start(
         low = rough[T0] + templates.phase_start
         first, stop = _window(curve, count, low - 0.5 * span, low + 1.5 * span)
         evaluate(templates, curve, first, stop, rough)
-        gain = -minimize(templates, curve, first, stop, rough, solver, 0.05)[1]
+        gain = -minimize(templates, curve, first, stop, rough, solver, 0.05)
         for i in range(first, stop):
             gain += curve.weight[i] * curve.flux[i] ** 2
         if gain > best:
@@ -147,6 +156,56 @@ def _start(
 
 
 @helper
+def _invert(solver: Solver, out: Floats) -> bool:
+    """Write the covariance of the parameters at a minimum. False if the data leave some direction free."""
+    if not (factorize(solver.here[4:8], solver.factor) or factorize(solver.here[:4], solver.factor)):
+        return False
+    for k in range(4):
+        for m in range(4):
+            out[k, m] = 1.0 if m == k else 0.0
+        solve(solver.factor, out[k])
+    return True
+
+
+@helper
+def _refine(
+    templates: Templates,
+    curve: Curve,
+    first: int,
+    stop: int,
+    theta: Floats,
+    solver: Solver,
+    covariance: Floats,
+) -> tuple[int, float]:
+    """Fit a range of points as sncosmo does. Returns how that ended, and chi2.
+
+    A poor fit can have several fixed points. Starting without the model's errors leads to sncosmo's.
+    """
+    _trust_data(curve, first, stop, 0.0)
+    evaluate(templates, curve, first, stop, theta)
+    chi2 = minimize(templates, curve, first, stop, theta, solver, _TOLERANCE)
+    before = solver.before
+    for turn in range(2 * _ROUNDS):
+        for k in range(4):
+            before[k] = theta[k]
+        evaluate(templates, curve, first, stop, theta)
+        weigh(templates, curve, first, stop, theta)
+        chi2 = minimize(templates, curve, first, stop, theta, solver, _TOLERANCE)
+        if not _invert(solver, covariance):
+            return UNCONSTRAINED, chi2
+        settled = True
+        for k in range(4):
+            change = np.expm1(before[k] - theta[k]) if k == AMPLITUDE else before[k] - theta[k]
+            settled = settled and change * change <= _SETTLED**2 * covariance[k, k]
+        if settled:
+            return (RUNAWAY if at_limit(theta, X1) or at_limit(theta, COLOUR) else FITTED), chi2
+        if turn >= _ROUNDS:  # part steps break the cycles that poor fits fall into
+            for k in range(4):
+                theta[k] += 0.6 * (before[k] - theta[k])
+    return UNSETTLED, chi2
+
+
+@helper
 def _settle(
     templates: Templates,
     curve: Curve,
@@ -154,43 +213,24 @@ def _settle(
     phases: tuple[float, float],
     theta: Floats,
     solver: Solver,
-    before: Floats,
+    covariance: Floats,
 ) -> tuple[int, int, int, float]:
-    """Iterate to the fixed point. Returns how it ended, the range of points fitted, and chi2."""
-    first, stop, chi2 = 0, count, np.nan
-    for turn in range(_MAX_ROUNDS):
+    """Fit the points in the range of phases until they stay the same.
+
+    Returns how that ended, the range of points fitted, and chi2.
+    """
+    status, first, stop, chi2 = UNSETTLED, 0, -1, np.nan
+    for turn in range(_ROUNDS):
         low, high = _window(curve, count, theta[T0] + phases[0], theta[T0] + phases[1])
-        first, stop = (low, high) if turn < _FREE_ROUNDS else (max(first, low), min(stop, high))
+        if turn >= _FREE_ROUNDS:
+            low, high = max(first, low), min(stop, high)
+        if low == first and high == stop:
+            return status, first, stop, chi2
+        first, stop = low, high
         if stop - first < 4:
             return FEW_POINTS, first, stop, chi2
-        for k in range(4):
-            before[k] = theta[k]
-        evaluate(templates, curve, first, stop, theta)
-        weigh(templates, curve, first, stop, theta)
-        start, chi2 = minimize(templates, curve, first, stop, theta, solver, 0.25 * _SETTLED)
-        if start - chi2 < _SETTLED:
-            return (RUNAWAY if at_limit(theta, X1) or at_limit(theta, COLOUR) else FITTED), first, stop, chi2
-        if turn >= _FREE_ROUNDS // 2:  # part steps break the cycles that poor fits fall into
-            share = 0.5 if turn < 2 * _FREE_ROUNDS else 0.2
-            for k in range(4):
-                if not at_limit(theta, k):
-                    theta[k] = before[k] + share * (theta[k] - before[k])
+        status, chi2 = _refine(templates, curve, first, stop, theta, solver, covariance)
     return UNSETTLED, first, stop, chi2
-
-
-@helper
-def _covariance(solver: Solver, stretch: float, x0: float, out: Floats) -> bool:
-    """Invert the curvature at the minimum, with t0 in observed days and x0 in place of its logarithm."""
-    if not (factorize(solver.here[4:8], solver.factor) or factorize(solver.here[:4], solver.factor)):
-        return False
-    units = (stretch, x0, 1.0, 1.0)
-    for k in range(4):
-        for m in range(4):
-            out[k, m] = 1.0 if m == k else 0.0
-        solve(solver.factor, out[k])
-        for m in range(4):
-            out[k, m] *= units[k] * units[m]
-    return True
 
 
 @helper
@@ -277,15 +317,18 @@ def fit(
         np.empty((most, MODEL_COLUMNS)),
         np.empty(bands, np.int64),
         np.empty((bands, length, 2 * NODES)),
+        np.empty((bands, 4, templates.errors.shape[2])),
         np.empty(bands),
         np.empty((bands, NODES)),
         np.empty((bands, NODES)),
         np.empty((bands, NODES)),
         np.empty((bands, 5)),
     )
-    solver = Solver(np.empty((9, 4)), np.empty((9, 4)), np.empty((4, 4)), np.empty(4), np.empty(4))
+    solver = Solver(
+        np.empty((9, 4)), np.empty((9, 4)), np.empty((4, 4)), np.empty(4), np.empty(4), np.empty(4)
+    )
     shape, peaks, theta = np.empty((bands, length)), np.empty((_STARTS + 1, 4)), np.empty(4)
-    usable = np.empty(most, np.int64)
+    usable, spread = np.empty(most, np.int64), np.empty((4, 4))
     for n in range(z.size):
         result = results[n]
         if not (z[n] > 0.0 and mwebv[n] >= 0.0):
@@ -310,16 +353,18 @@ def fit(
         if not _start(templates, curve, count, theta, solver, shape, peaks):
             status[n] = UNCONSTRAINED
             continue
-        status[n], first, stop, chi2 = _settle(templates, curve, count, phases, theta, solver, peaks[0])
+        status[n], first, stop, chi2 = _settle(templates, curve, count, phases, theta, solver, spread)
         if status[n] != FITTED:
             continue
         _signal_to_noise(curve, first, stop, result)
         stretch, x0, origin = 1.0 + z[n], np.exp(theta[AMPLITUDE]), time[order[0]]
         if result[SNR_SECOND] <= min_snr:
             status[n] = FAINT
-        elif not _covariance(solver, stretch, x0, covariance[n]):
-            status[n] = UNCONSTRAINED
         else:
+            units = (stretch, x0, 1.0, 1.0)
+            for k in range(4):
+                for m in range(4):
+                    covariance[n, k, m] = spread[k, m] * units[k] * units[m]
             result[T0], result[AMPLITUDE] = origin + stretch * theta[T0], x0
             result[X1], result[COLOUR] = theta[X1], theta[COLOUR]
             result[CHI2], result[POINTS] = chi2, stop - first

@@ -15,13 +15,14 @@ _STRIDE = (5.0, 1.0, 3.0, 0.5)
 
 
 class Solver(NamedTuple):
-    """Working space: `normal_equations` here and at a trial point, (9, 4); a factor, (4, 4); two of (4,)."""
+    """Working space: `normal_equations` here and at a trial point, (9, 4); a factor, (4, 4); three of (4,)."""
 
     here: Floats
     there: Floats
     factor: Floats
     step: Floats
     trial: Floats
+    before: Floats
 
 
 @helper
@@ -92,12 +93,12 @@ def _propose(solver: Solver, theta: Floats, damping: float) -> float:
 @helper
 def minimize(
     templates: Templates, curve: Curve, first: int, stop: int, theta: Floats, solver: Solver, tolerance: float
-) -> tuple[float, float]:
+) -> float:
     """Move `theta`, at which `evaluate` has just run, until chi2 is within `tolerance` of a minimum.
 
-    Returns chi2 before and after. `solver.here` is left at the result; `curve.model` may not be.
+    Returns that chi2. `solver.here` is left at the result; `curve.model` may not be.
     """
-    start = chi2 = normal_equations(curve, first, stop, solver.here)
+    chi2 = normal_equations(curve, first, stop, solver.here)
     damping = 0.0
     for _ in range(_MAX_STEPS):
         if not _propose(solver, theta, damping) > tolerance:
@@ -112,4 +113,4 @@ def minimize(
                     solver.here[k, m] = solver.there[k, m]
         else:
             damping = max(10.0 * damping, 0.01)
-    return start, chi2
+    return chi2

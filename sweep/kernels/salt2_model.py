@@ -16,8 +16,8 @@ from sweep.kernels.compiler import Floats, Ints, helper
 NODES = 8
 #: Spacing of the tables in ln(rest wavelength), and of the colour law's finer grid.
 STEP, FINE_STEP = 0.005, 0.001
-#: Spacing of the error surfaces in phase (days).
-ERROR_STEP = 0.25
+#: Spacing of the errors in rest wavelength (Angstrom). It is SALT3's own, and that has sharp steps.
+ERROR_STEP = 10.0
 
 #: The parameters, in order. The amplitude is ln(x0).
 T0, AMPLITUDE, X1, COLOUR = range(4)
@@ -35,9 +35,9 @@ class Templates(NamedTuple):
     flux
         (B, W, P, 2 NODES): the nodes' shares of templates 0 and 1, at zero point 0 and x0 = 1.
     errors
-        (W, phases, 4): the variances of the two templates, their covariance, and a scale for all three.
+        (wavelengths, 4, Q): the variances of the two templates, their covariance, and a scale for all three.
     dispersion
-        (W,): the colour dispersion, which all points in a band share.
+        (wavelengths,): the colour dispersion, which all points in a band share.
     colour_law
         ln(flux) lost per unit of c, from `fine_start` in steps of `FINE_STEP`.
     node_wave, dust
@@ -50,8 +50,10 @@ class Templates(NamedTuple):
         (B,): converts `flux` to the band's mean of a template, for SALT3's absolute variances.
     start, fine_start
         ln(rest wavelength) at the first entry of the tables, and of `colour_law`.
-    phase_start, phase_step
-        The grid of P, in rest-frame days.
+    error_start
+        The first rest wavelength of `errors` and `dispersion` (Angstrom).
+    phase_start, phase_step, error_phase_start, error_phase_step
+        The grids of P and of Q, in rest-frame days.
     relative
         Whether the variances are relative to template 0, as SALT2's are.
     """
@@ -67,8 +69,11 @@ class Templates(NamedTuple):
     band_unit: Floats
     start: float
     fine_start: float
+    error_start: float
     phase_start: float
     phase_step: float
+    error_phase_start: float
+    error_phase_step: float
     relative: bool
 
 
@@ -87,10 +92,8 @@ class Curve(NamedTuple):
         (N, MODEL_COLUMNS): the model and its derivatives at each point.
     used
         (B,): 1 for the bands that are fitted.
-    table
-        (B, P, 2 NODES): `Templates.flux` at the object's redshift.
-    position
-        (B,): each band's place along W.
+    table, errors, dispersion
+        (B, P, 2 NODES), (B, 4, Q) and (B,): the `Templates` at the object's redshift.
     colour_law, dimming, gain
         (B, NODES): the colour law; -ln of the flux that dust and redshift leave; and the flux factor in all.
     sums
@@ -107,7 +110,8 @@ class Curve(NamedTuple):
     model: Floats
     used: Ints
     table: Floats
-    position: Floats
+    errors: Floats
+    dispersion: Floats
     colour_law: Floats
     dimming: Floats
     gain: Floats
@@ -126,26 +130,44 @@ def _cubic(s: float) -> tuple[float, float, float, float]:
 
 
 @helper
+def _stencil(x: float, last: int) -> tuple[float, float, float, float]:
+    """Weights at position `x` of a grid: cubic, but linear in the two end intervals, as sncosmo's are."""
+    s = x - int(x)
+    return _cubic(s) if 1.0 <= x < last - 1 else (0.0, 1.0 - s, s, 0.0)
+
+
+@helper
+def _blend(tables: NDArray[np.float32], x: float, out: Floats) -> None:
+    """Interpolate a stack of tables at position `x`."""
+    row = int(x)
+    w0, w1, w2, w3 = _cubic(x - row)
+    t0, t1, t2, t3 = tables[row - 1], tables[row], tables[row + 1], tables[row + 2]
+    for p in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            out[p, j] = w0 * t0[p, j] + w1 * t1[p, j] + w2 * t2[p, j] + w3 * t3[p, j]
+
+
+@helper
+def _linear(values: Floats, x: float) -> float:
+    k = int(x)
+    return (k + 1 - x) * values[k] + (x - k) * values[k + 1]
+
+
+@helper
 def place(templates: Templates, curve: Curve, z: float, mwebv: float) -> None:
     """Move the tables of the bands in use to an object's redshift and Milky Way dust."""
     shift = np.log1p(z)
     for b in range(curve.used.size):
         if not curve.used[b]:
             continue
-        curve.position[b] = (templates.band_wave[b] - shift - templates.start) / STEP
-        row = int(curve.position[b])
-        w0, w1, w2, w3 = _cubic(curve.position[b] - row)
-        flux, table = templates.flux[b], curve.table[b]
-        f0, f1, f2, f3 = flux[row - 1], flux[row], flux[row + 1], flux[row + 2]
-        for p in range(table.shape[0]):
-            for j in range(2 * NODES):
-                table[p, j] = w0 * f0[p, j] + w1 * f1[p, j] + w2 * f2[p, j] + w3 * f3[p, j]
+        rest = templates.band_wave[b] - shift
+        _blend(templates.flux[b], (rest - templates.start) / STEP, curve.table[b])
+        x = (np.exp(rest) - templates.error_start) / ERROR_STEP
+        _blend(templates.errors, x, curve.errors[b])
+        curve.dispersion[b] = _linear(templates.dispersion, x)
         for j in range(NODES):
             x = (templates.node_wave[b, j] - shift - templates.fine_start) / FINE_STEP
-            k = int(x)
-            curve.colour_law[b, j] = (k + 1 - x) * templates.colour_law[k] + (x - k) * templates.colour_law[
-                k + 1
-            ]
+            curve.colour_law[b, j] = _linear(templates.colour_law, x)
             curve.dimming[b, j] = mwebv * templates.dust[b, j] + shift
 
 
@@ -167,12 +189,11 @@ def evaluate(templates: Templates, curve: Curve, first: int, stop: int, theta: F
             continue
         row = int(x)
         s = x - row
+        w0, w1, w2, w3 = _stencil(x, last)
         if row == 0 or row == last - 1:
-            w0, w1, w2, w3 = 0.0, 1.0 - s, s, 0.0
             d0, d1, d2, d3 = 0.0, -1.0, 1.0, 0.0
             e0, e1, e2, e3 = 0.0, 0.0, 0.0, 0.0
         else:
-            w0, w1, w2, w3 = _cubic(s)
             d0, d1 = s * (2.0 - 1.5 * s) - 0.5, s * (4.5 * s - 5.0)
             d2, d3 = s * (4.0 - 4.5 * s) + 0.5, s * (1.5 * s - 1.0)
             e0, e1, e2, e3 = 2.0 - 3.0 * s, 9.0 * s - 5.0, 4.0 - 9.0 * s, 3.0 * s - 1.0
@@ -210,12 +231,16 @@ def evaluate(templates: Templates, curve: Curve, first: int, stop: int, theta: F
 
 
 @helper
-def _error(errors: NDArray[np.float32], x: float, y: float, surface: int) -> float:
-    row, column = int(x), min(int(y), errors.shape[1] - 2)
-    s, t = x - row, y - column
-    near = (1.0 - t) * errors[row, column, surface] + t * errors[row, column + 1, surface]
-    far = (1.0 - t) * errors[row + 1, column, surface] + t * errors[row + 1, column + 1, surface]
-    return (1.0 - s) * near + s * far
+def _error(surface: Floats, x: float) -> float:
+    """An error surface at position `x` along its phases. It is zero beyond them."""
+    last = surface.size - 1
+    if not 0.0 <= x < last:
+        return 0.0
+    k = int(x)
+    w0, w1, w2, w3 = _stencil(x, last)
+    return (
+        w0 * surface[max(k - 1, 0)] + w1 * surface[k] + w2 * surface[k + 1] + w3 * surface[min(k + 2, last)]
+    )
 
 
 @helper
@@ -233,21 +258,18 @@ def weigh(templates: Templates, curve: Curve, first: int, stop: int, theta: Floa
         total = curve.model[i, _M0] + x1 * curve.model[i, _M1]
         relative = 1e4
         if total > 0.0:
-            x, y = curve.position[b], (curve.time[i] - theta[T0] - templates.phase_start) / ERROR_STEP
-            variance = _error(templates.errors, x, y, 0) + x1 * (
-                x1 * _error(templates.errors, x, y, 1) + 2.0 * _error(templates.errors, x, y, 2)
-            )
+            errors = curve.errors[b]
+            x = (curve.time[i] - theta[T0] - templates.error_phase_start) / templates.error_phase_step
+            variance = _error(errors[0], x) + x1 * (x1 * _error(errors[1], x) + 2.0 * _error(errors[2], x))
             unit = curve.model[i, _M0] if templates.relative else templates.band_unit[b]
-            scale = unit * _error(templates.errors, x, y, 3) / total
+            scale = unit * _error(errors[3], x) / total
             relative = (variance if variance >= 0.0 else 1e-4) * scale * scale
         curve.weight[i] = 1.0 / (curve.variance[i] + relative * flux * flux)
         curve.lever[i] = curve.weight[i] * flux
         curve.shared[b] += curve.lever[i] * flux
     for b in range(curve.used.size):
         if curve.used[b]:
-            row = int(curve.position[b])
-            s = curve.position[b] - row
-            square = ((1.0 - s) * templates.dispersion[row] + s * templates.dispersion[row + 1]) ** 2
+            square = curve.dispersion[b] ** 2
             curve.shared[b] = square / (1.0 + square * curve.shared[b])
 
 

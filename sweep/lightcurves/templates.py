@@ -39,23 +39,24 @@ class TemplateBank:
             raise SweepError(f"the model {source.name!r} is not a SALT2 or SALT3 one, so it cannot be fitted")
         self.source = source
         self._limits = np.log(np.clip(wave_range, source.minwave(), source.maxwave()))
-        phase = np.asarray(source._phase)
-        self._phase_step = float(phase[1] - phase[0])
-        if not np.allclose(np.diff(phase), self._phase_step):
-            raise SweepError(f"the model {source.name!r} has unevenly spaced phases, which are not supported")
+        phase, times = self._phases("M0"), self._phases("LCRV00")
+        self._grids = float(phase[0]), float(phase[1] - phase[0]), float(times[0]), float(times[1] - times[0])
         self._start = self._limits[0] - 2 * STEP
         self._rows = int((self._limits[1] - self._start) / STEP) + 4
         self._margin = round(_REACH / FINE_STEP)
         self._fine = self._start + FINE_STEP * np.arange(-self._margin, _STRIDE * self._rows + self._margin)
-        self._spectra = np.stack([self._surface(name, phase, self._fine) for name in ("M0", "M1")], axis=1)
+        self._spectra = np.stack(
+            [self._surface(name, phase, np.exp(self._fine)) for name in ("M0", "M1")], axis=1
+        )
         self._colour_law = 0.4 * np.log(10) * source.colorlaw(np.exp(self._fine))
         self._relative = not isinstance(source, sncosmo.SALT3Source)
-        wave = self._start + STEP * np.arange(self._rows)
-        times = np.arange(phase[0], phase[-1] + ERROR_STEP, ERROR_STEP)
+        low, high = np.exp(self._limits) // ERROR_STEP
+        wave = ERROR_STEP * np.arange(low - 2, high + 4)
+        self._error_start = float(wave[0])
         errors = [self._surface(name, times, wave) for name in ("LCRV00", "LCRV11", "LCRV01")]
         errors.append(self._surface("errscale", times, wave) if self._relative else np.ones_like(errors[0]))
-        self._errors = np.ascontiguousarray(np.transpose(errors), np.float32)
-        self._dispersion = source._colordisp(np.exp(wave))
+        self._errors = np.ascontiguousarray(np.transpose(errors, (2, 0, 1)), np.float32)
+        self._dispersion = source._colordisp(wave)
         self._bands: dict[str, tuple[np.ndarray, ...]] = {}
 
     def templates(self, bands: Sequence[str]) -> Templates:
@@ -77,8 +78,11 @@ class TemplateBank:
             band_unit=band_unit,
             start=float(self._start),
             fine_start=float(self._fine[0]),
-            phase_start=float(self.source.minphase()),
-            phase_step=self._phase_step,
+            error_start=self._error_start,
+            phase_start=self._grids[0],
+            phase_step=self._grids[1],
+            error_phase_start=self._grids[2],
+            error_phase_step=self._grids[3],
             relative=self._relative,
         )
 
@@ -89,9 +93,16 @@ class TemplateBank:
             " ".join(f"{np.abs(part).sum(dtype=float):.7e}" for part in parts).encode()
         ).hexdigest()
 
-    def _surface(self, name: str, phase: Floats, log_wave: Floats) -> Floats:
+    def _phases(self, name: str) -> Floats:
+        """The phases at which a surface is tabulated."""
+        phase = np.asarray(self.source._model[name].__getnewargs__()[0])
+        if not np.allclose(np.diff(phase), phase[1] - phase[0]):
+            raise SweepError(f"the model {self.source.name!r} has unevenly spaced phases; resample it")
+        return phase
+
+    def _surface(self, name: str, phase: Floats, wave: Floats) -> Floats:
         """A surface, held level past the model's ends so that interpolation near them stays smooth."""
-        wave = np.clip(np.exp(log_wave), self.source.minwave(), self.source.maxwave())
+        wave = np.clip(wave, self.source.minwave(), self.source.maxwave())
         return np.asarray(self.source._model[name](phase, wave))
 
     def _integrate(self, band: sncosmo.Bandpass) -> tuple[np.ndarray, ...]:
