@@ -99,7 +99,7 @@ def _sample(batches: Iterable[Batch], cadence: Cadence, origin: str) -> tuple[pd
 
 def _separate_noise(points: pd.DataFrame, floor: float | None) -> Floats:
     """Each point's sky, shot and floor, shape (points, 3), for points of one band."""
-    flux, variance, pointing = points["flux"].clip(lower=0), points["variance"], points["pointing"]
+    flux, variance, pointing = points["flux"], points["variance"], points["pointing"]
     # Hosts and dust make some light curves noisier throughout, which must not pass for the source's noise.
     usual = variance.groupby(pointing).transform("median")
     bright = flux > _BRIGHT_SNR * np.sqrt(usual)

@@ -19,7 +19,8 @@ from sweep.lightcurves.models import load_source
 R_V = 3.1
 _DUST = {"od94": sncosmo.OD94Dust, "f99": sncosmo.F99Dust, "ccm89": sncosmo.CCM89Dust}
 _PHASE_STEP = 0.25  # days; interpolating a SN Ia linearly over this costs 1e-4 of its peak
-_MIN_ROWS, _MAX_ROWS = 200, 4000
+_MIN_STEPS, _MAX_STEPS = 200, 4000
+_TOLERANCE = 5e-4  # of the peak
 _SAMPLES_PER_BIN = 6
 _WAVE_LIMITS = (300.0, 60000.0)  # Angstrom
 
@@ -72,7 +73,7 @@ def tabulate_sources(
     # A band's bins overhang its wavelengths, so the grid overhangs the sources'.
     bins = np.arange(int(np.log(waves.min()) / LOG_STEP) - 3, int(np.log(waves.max()) / LOG_STEP) + 4)
     fine = np.exp((bins[:, None] + (np.arange(_SAMPLES_PER_BIN) + 0.5) / _SAMPLES_PER_BIN) * LOG_STEP)
-    tables = [_components(source, fine) for source in sources]
+    tables = [_resolved(source, fine) for source in sources]
     units = np.array([np.abs(table).max() for table in tables])
     for source, unit in zip(sources, units, strict=True):
         if not 0 < unit < np.inf:
@@ -93,10 +94,21 @@ def tabulate_sources(
     return table, units
 
 
-def _components(source: sncosmo.Source, fine: Floats) -> Floats:
-    """Bin-averaged spectra, shape (phases, components, bins), from samples at `fine` (bins, samples)."""
-    rows = np.clip(round((source.maxphase() - source.minphase()) / _PHASE_STEP), _MIN_ROWS, _MAX_ROWS)
-    phase = np.linspace(source.minphase(), source.maxphase(), rows + 1)
+def _resolved(source: sncosmo.Source, fine: Floats) -> Floats:
+    """`_components` at enough phases that linear interpolation between them is within `_TOLERANCE`."""
+    steps = int(np.clip(round((source.maxphase() - source.minphase()) / _PHASE_STEP), _MIN_STEPS, _MAX_STEPS))
+    table = _components(source, fine, steps)
+    curve = np.abs(table[:, 0]).sum(axis=1)
+    error = np.abs(np.diff(curve, 2)).max() / 8
+    if 0 < _TOLERANCE * curve.max() < error:
+        needed = steps * np.sqrt(error / (_TOLERANCE * curve.max()))
+        return _components(source, fine, int(min(needed, _MAX_STEPS)))
+    return table
+
+
+def _components(source: sncosmo.Source, fine: Floats, steps: int) -> Floats:
+    """Bin-averaged spectra, shape (steps + 1, components, bins), from samples at `fine` (bins, samples)."""
+    phase = np.linspace(source.minphase(), source.maxphase(), steps + 1)
     wave = np.clip(fine.ravel(), source.minwave(), source.maxwave())
 
     def binned(**parameters: float) -> Floats:
