@@ -8,14 +8,15 @@ import argparse
 import json
 import re
 import sys
-from dataclasses import replace
+from dataclasses import astuple, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares
-from scipy.special import logit
+from scipy.special import erfinv, expit, logit
 from sklearn.mixture import GaussianMixture
 
 from sweep.errors import SweepError
@@ -23,7 +24,7 @@ from sweep.kernels.compiler import Floats
 from sweep.kernels.distance import REFERENCE_OM, REFERENCE_W, distance_modulus
 from sweep.pools import emulator, paper
 from sweep.pools.builtin import PARAMETERS
-from sweep.pools.emulator import FEATURES, Mixture, to_fits
+from sweep.pools.emulator import FEATURES, Mixture
 from sweep.pools.fetch import SPEC
 from sweep.pools.paper import ANCHOR
 from sweep.pools.pool import IA
@@ -31,9 +32,17 @@ from sweep.pools.read import read_pool
 from sweep.pools.select import ALPHA, BETA, select, standardized
 from sweep.spec import MAX_REDSHIFT, Analysis, Spec
 
-Z_RANGES = {"ddf": (0.01, 1.5), "wfd": (0.01, 1.5), ANCHOR: (0.01, 0.12)}
+#: A survey and a class.
+Key = tuple[str, str]
+
 MAX_COMPONENTS = 20
 ROWS_PER_COMPONENT = 80
+#: Over these redshifts the Ia pass from one mixture to another. The few nearby ones share the bias
+#: curve with the anchor, so they are too important to be left to the tails of distant components.
+HANDOVER = (0.1, 0.3)
+NEARBY_COMPONENTS = 4
+#: Below this redshift both surveys find every Ia, whatever its brightness.
+COMPLETE_Z = 0.2
 #: No component stands for fewer real objects than this, and a class with fewer is borrowed.
 MIN_ROWS = 25
 #: Added to every variance, as a share of the class's: it keeps components from closing in on rows.
@@ -55,11 +64,14 @@ DONORS = {
 }
 #: Far brighter than any class with rows to spare, so their donor is moved onto the few DDF SLSN.
 SUPERLUMINOUS = ("SLSN", "PISN")
+SUPERLUMINOUS_Z = (1.0, 1.5)
 #: Contaminants with many rows in both surveys, which measure what a change of survey does.
 BRIDGES = ("II", "Iax")
 
 #: From no contamination to heavy contamination, the (alpha, beta) at which samples are weighted.
 STANDARDIZATIONS = ((0.14, 3.1), (0.30, 3.8), (0.24, 5.5))
+#: How closely the statistics are matched, in standard errors of the real ones.
+MATCH = 0.1
 ADJUSTED = [FEATURES.index(name) for name in ("z", "residual", "x1", "c", "m_err", "x1_err", "c_err")]
 
 
@@ -74,6 +86,11 @@ def residuals(objects: pd.DataFrame, alpha: float, beta: float) -> tuple[Floats,
     return magnitude - emulator.ABSOLUTE_MAGNITUDE - objects["mu_true"].to_numpy(), 1 / variance
 
 
+def covering(fits: pd.DataFrame) -> tuple[float, float]:
+    """A range of redshifts a little wider than the objects' own."""
+    return round(max(0.8 * fits["z"].min(), 0.01), 2), round(min(1.1 * fits["z"].max(), 1.5), 2)
+
+
 def to_features(fits: pd.DataFrame, z_range: tuple[float, float]) -> Floats:
     """Invert `to_fits`, giving shape (n, 12). Values at or past a bound are pulled just inside."""
 
@@ -81,7 +98,7 @@ def to_features(fits: pd.DataFrame, z_range: tuple[float, float]) -> Floats:
         return logit((values / limit).clip(1e-3, 0.98))
 
     def signed(values: pd.Series, limit: float) -> pd.Series:
-        return np.arctanh((values / limit).clip(-0.995, 0.995))
+        return (values / limit).clip(-0.995, 0.995)
 
     o = selected(fits.drop(columns="vpec_err"))
     m_err, x1_err, c_err = np.sqrt(o.var_m), np.sqrt(o.var_x1), np.sqrt(o.var_c)
@@ -90,79 +107,120 @@ def to_features(fits: pd.DataFrame, z_range: tuple[float, float]) -> Floats:
     features = {
         "z": share(o.z - z_range[0], z_range[1] - z_range[0]),
         "residual": residuals(o, ALPHA, BETA)[0],
-        "x1": signed(o.x1, emulator.X1_MAX),
-        "c": signed(o.c, emulator.C_MAX),
+        "x1": erfinv(signed(o.x1, emulator.X1_MAX)),
+        "c": erfinv(signed(o.c, emulator.C_MAX)),
         "m_err": share(m_err, emulator.M_ERR_MAX),
         "x1_err": share(x1_err, emulator.X1_ERR_MAX),
         "c_err": share(c_err, emulator.C_ERR_MAX),
-        "corr_m_x1": signed(m_x1, emulator.CORRELATION_MAX),
-        "corr_m_c": signed(m_c, emulator.CORRELATION_MAX),
-        "corr_x1_c": signed(partial, emulator.CORRELATION_MAX),
+        "corr_m_x1": np.arctanh(signed(m_x1, emulator.CORRELATION_MAX)),
+        "corr_m_c": np.arctanh(signed(m_c, emulator.CORRELATION_MAX)),
+        "corr_x1_c": np.arctanh(signed(partial, emulator.CORRELATION_MAX)),
         "snr_max": np.log((o.snr_max - emulator.SNR_MIN).clip(lower=0.1)),
         "z_hel": (o.z_hel - o.z) / (1 + o.z) / emulator.Z_HEL_UNIT,
     }
     return np.column_stack([features[name] for name in FEATURES])
 
 
-def fit_mixture(features: Floats) -> Mixture:
+def fit_mixture(fits: pd.DataFrame, z_range: tuple[float, float], most: int) -> Mixture:
     """The maximum-likelihood mixture with the most components that each keep `MIN_ROWS` objects."""
+    features = to_features(fits, z_range)
     centre, scale = features.mean(axis=0), features.std(axis=0)
-    for count in range(np.clip(len(features) // ROWS_PER_COMPONENT, 1, MAX_COMPONENTS), 0, -1):
-        model = GaussianMixture(count, reg_covar=VARIANCE_FLOOR, max_iter=500, random_state=0)
+    floor = (
+        max(VARIANCE_FLOOR, 5 / len(features)) if len(features) > 2 * ROWS_PER_COMPONENT else VARIANCE_FLOOR
+    )
+    for count, start in product(
+        range(np.clip(len(features) // ROWS_PER_COMPONENT, 1, most), 0, -1), range(3)
+    ):
+        model = GaussianMixture(count, reg_covar=floor, max_iter=500, random_state=start)
         model.fit((features - centre) / scale)
         if model.weights_.min() * len(features) >= MIN_ROWS:
             break
     factors = scale[:, None] * np.linalg.cholesky(model.covariances_)
-    return Mixture(model.weights_.round(5), centre + scale * model.means_, factors)
+    sizes = (model.weights_ * len(features)).round(1)
+    return Mixture(sizes, centre + scale * model.means_, factors, np.tile(z_range, (count, 1)))
 
 
-def influence(fits: pd.DataFrame) -> Floats:
-    """Each object's terms in the sums that fix alpha, beta and w, shape (n, terms).
+def fit_class(fits: pd.DataFrame, label: str) -> Mixture:
+    """Model one class of one survey."""
+    low, high = covering(fits)
+    if label != IA or high <= HANDOVER[1]:
+        return fit_mixture(fits, (low, high), MAX_COMPONENTS)
+    nearby = fits["z"] < np.random.default_rng(0).uniform(*HANDOVER, len(fits))
+    parts = (
+        fit_mixture(fits[nearby], (low, HANDOVER[1]), NEARBY_COMPONENTS),
+        fit_mixture(fits[~nearby], (HANDOVER[0], high), MAX_COMPONENTS),
+    )
+    return Mixture(*(np.concatenate(arrays) for arrays in zip(*map(astuple, parts), strict=True)))
 
-    A fit sees a class through its weights and weighted residuals, projected on the shapes that
-    w and Om give the Hubble diagram, and through its chi2 and that chi2's slopes in alpha and beta.
+
+def levelled(fits: pd.DataFrame) -> pd.DataFrame:
+    """Give the Ia below `COMPLETE_Z` one mean residual at every redshift.
+
+    Nothing is missed so nearby, so any trend is the noise of a few dozen objects. A pool
+    twenty times the size would repeat that noise until it outweighed the anchor in the bias curve.
+    """
+    nearby = selected(fits[(fits["class"] == IA) & (fits["z"] < COMPLETE_Z)])
+    residual, weight = residuals(nearby, ALPHA, BETA)
+    bins = (nearby["z"].to_numpy() // 0.05).astype(int)
+    means = np.bincount(bins, weight * residual)[bins] / np.bincount(bins, weight)[bins]
+    excess = pd.Series(means - np.average(residual, weights=weight), nearby["id"])
+    return fits.assign(mu_true=fits["mu_true"] + fits["id"].map(excess).fillna(0.0))
+
+
+def statistics(fits: pd.DataFrame, label: str) -> tuple[Floats, Floats]:
+    """Each object's terms in the statistics that `calibrate` matches, shape (n, terms), and their slack.
+
+    A fit sees a class through its weights and weighted residuals, projected on the shapes that w and
+    Om give the Hubble diagram (for Ia, also on the bias curve's first bins), and through its chi2 and that
+    chi2's slopes in alpha and beta. Plain moments and the share of outliers keep the distributions
+    in shape meanwhile, and may miss by their slack, in standard errors.
     """
     objects = selected(fits)
     z = np.array(objects["z"])
     fiducial = distance_modulus(z, REFERENCE_W, REFERENCE_OM)
     by_w = distance_modulus(z, REFERENCE_W - 0.2, REFERENCE_OM) - fiducial
     by_om = distance_modulus(z, REFERENCE_W, REFERENCE_OM + 0.05) - fiducial
-    terms = []
+    residual, weight = residuals(objects, ALPHA, BETA)
+    plain = [each**power for each in (z, residual, objects["x1"], objects["c"]) for power in (1, 2)]
+    plain.append(expit(2 * (np.abs(residual) * np.sqrt(weight) - 4)))
+    bins = [expit((edge - z) / 0.005) for edge in (0.05, 0.1)] if label == IA else []
+    seen = [each * share for each in (weight, weight * residual) for share in bins]
     for alpha, beta in STANDARDIZATIONS:
         residual, weight = residuals(objects, alpha, beta)
         chi2 = weight * residual**2
-        terms += [each * shape for each in (weight, weight * residual) for shape in (1, by_w, by_om)]
+        seen += [each * shape for each in (weight, weight * residual) for shape in (1, by_w, by_om)]
         nearby = residuals(objects, alpha + 0.001, beta), residuals(objects, alpha, beta + 0.01)
-        terms += [chi2, *(weight * residual**2 - chi2 for residual, weight in nearby)]
-    return np.column_stack(terms)
+        seen += [chi2, *(weight * residual**2 - chi2 for residual, weight in nearby)]
+    return np.column_stack(plain + seen), np.repeat([0.5, 0.0], [len(plain), len(seen)])
 
 
 def calibrate(mixture: Mixture, real: pd.DataFrame, survey: str, label: str, size: int) -> Mixture:
-    """Nudge the components until the generated class has the real class's mean `influence`.
+    """Nudge the components until the generated class has the real class's `statistics`.
 
-    This is the method of simulated moments. Steps are in standard errors of the components' means
-    and widths, and are penalized, so the mixture stays one that the real rows could have given.
+    This is the method of simulated moments. Steps are in standard errors of the components' own
+    parameters, and are penalized, so the mixture stays near one that the real rows could have given.
     """
-    terms, vpec_err = influence(real), real["vpec_err"].median()
-    target, spread = terms.mean(axis=0), terms.std(axis=0)
+    (terms, slack), vpec_err = statistics(real, label), real["vpec_err"].median()
+    target, error = terms.mean(axis=0), terms.std(axis=0) / np.sqrt(len(terms))
     # The terms are nearly collinear: the ridge stops the match from chasing their faintest combinations.
-    mixing = np.linalg.cholesky(np.corrcoef(terms.T) + 3e-3 * np.eye(target.size))
-    to_misfit = 10 * np.sqrt(len(real)) * np.linalg.inv(mixing) / spread  # in tenths of a standard error
-    shape = (2, len(ADJUSTED), mixture.weights.size)
-    errors = 1 / np.sqrt(mixture.weights * len(real))
+    tolerance = MATCH**2 * (np.corrcoef(terms.T) + 0.01 * np.eye(target.size)) + np.diag(slack**2)
+    to_misfit = np.linalg.inv(np.linalg.cholesky(tolerance)) / error
+    shape = (3, len(ADJUSTED), mixture.weights.size)
+    widths = np.linalg.norm(mixture.factors, axis=2)
 
     def nudged(steps: Floats) -> Mixture:
-        shifts, stretches = steps.reshape(shape) * errors
+        shifts, stretches, slants = (steps.reshape(shape) / np.sqrt(mixture.weights)).transpose(0, 2, 1)
         means, factors = mixture.means.copy(), mixture.factors.copy()
-        means[:, ADJUSTED] += shifts.T * np.linalg.norm(factors[:, ADJUSTED], axis=2)
-        factors[:, ADJUSTED] *= np.exp(stretches.T / np.sqrt(2))[:, :, None]
-        return Mixture(mixture.weights, means, factors)
+        means[:, ADJUSTED] += shifts * widths[:, ADJUSTED]
+        factors[:, -1, ADJUSTED] += slants * factors[:, -1, -1:]  # how the residual depends on the others
+        factors[:, ADJUSTED] *= np.exp(stretches / np.sqrt(2))[:, :, None]
+        return replace(mixture, means=means, factors=factors)
 
     def by_component(steps: Floats, rows: int) -> Floats:
         sums = np.zeros((target.size, shape[2]))
-        for component, points in nudged(steps).draw(rows, f"{survey} {label}"):
-            fits = pd.DataFrame(to_fits(points, Z_RANGES[survey])).assign(id=0, vpec_err=vpec_err)
-            sums += influence(fits).T @ np.eye(shape[2])[component]
+        for component, columns in nudged(steps).draw(rows, f"{survey} {label}"):
+            fits = pd.DataFrame(columns).assign(id=0, vpec_err=vpec_err)
+            sums += statistics(fits, label)[0].T @ np.eye(shape[2])[component]
         return sums / rows
 
     def misfit(steps: Floats) -> Floats:
@@ -170,45 +228,52 @@ def calibrate(mixture: Mixture, real: pd.DataFrame, survey: str, label: str, siz
 
     def slopes(steps: Floats) -> Floats:
         # A component moves only its own objects, so one draw gives a column for every component.
-        rows, step = min(size, 50_000), 1e-3
+        rows, step = min(size, 100_000), 1e-3
         base = by_component(steps, rows)
         moves = np.repeat(step * np.eye(steps.size // shape[2]), shape[2], axis=1)
         change = np.hstack([by_component(steps + move, rows) - base for move in moves])
         return np.vstack([to_misfit @ change / step, np.eye(steps.size)])
 
-    steps = least_squares(misfit, np.zeros(np.prod(shape)), slopes, ftol=1e-3, max_nfev=20).x
-    before, after = ((by_component(s, size).sum(axis=1) - target) / spread for s in (0 * steps, steps))
-    worst = [np.sqrt(len(real)) * np.abs(gap).max() for gap in (before, after)]
+    steps = least_squares(misfit, np.zeros(np.prod(shape)), slopes, ftol=3e-3, max_nfev=25).x
+    gaps = ((by_component(s, size).sum(axis=1) - target) / error for s in (0 * steps, steps))
+    worst = [np.abs(gap[slack == 0]).max() for gap in gaps]
     print(f"  worst statistic off by {worst[0]:.2f} standard errors, now {worst[1]:.2f};", end=" ")
     print(f"rms step {np.sqrt(np.mean(steps**2)):.2f}")
     return nudged(steps)
 
 
-def borrow(
-    survey: str, label: str, fitted: dict[tuple[str, str], Mixture], features: dict[tuple[str, str], Floats]
-) -> tuple[Mixture, str]:
+def borrow(key: Key, fitted: dict[Key, Mixture], real: dict[Key, pd.DataFrame]) -> tuple[Mixture, str]:
     """A stand-in for a class with too few rows, and a phrase that says what it is."""
-    donor = DONORS[survey, label]
+
+    def centre(key: Key) -> Floats:
+        return to_features(real[key], covering(real[key])).mean(axis=0)
+
+    (survey, label), donor = key, DONORS[key]
     mixture, phrase = fitted[donor], f"{donor[0].upper()} {donor[1]}"
-    shift = np.zeros(len(FEATURES))
-    if label in SUPERLUMINOUS:
-        located = [FEATURES.index(name) for name in ("z", "residual", "x1", "c")]
-        shift[located] = (features["ddf", "SLSN"].mean(axis=0) - features[donor].mean(axis=0))[located]
-        phrase += f" centred on the {len(features['ddf', 'SLSN'])} DDF SLSN"
+    shift, z_ranges = np.zeros(len(FEATURES)), mixture.z_ranges
     if donor[0] != survey:
-        gaps = [features[survey, b].mean(axis=0) - features[donor[0], b].mean(axis=0) for b in BRIDGES]
-        shift += np.mean(gaps, axis=0)
-        phrase += f" moved to {survey.upper()} depth"
-    return replace(mixture, means=mixture.means + shift), phrase
+        shift += np.mean([centre((survey, b)) - centre((donor[0], b)) for b in BRIDGES], axis=0)
+        shift[FEATURES.index("z")] = 0
+        reach = np.mean([real[survey, b]["z"].mean() / real[donor[0], b]["z"].mean() for b in BRIDGES])
+        z_ranges = np.minimum(reach * z_ranges, Analysis().z_range[1])
+    if label in SUPERLUMINOUS:
+        located = [FEATURES.index(name) for name in ("residual", "x1", "c")]
+        shift[located] += (centre(("ddf", "SLSN")) - centre(donor))[located]
+        z_ranges = np.broadcast_to(SUPERLUMINOUS_Z, z_ranges.shape)
+        phrase += f" centred on the {len(real['ddf', 'SLSN'])} DDF SLSN"
+    phrase += f", moved to {survey.upper()} depth" * (donor[0] != survey)
+    return replace(mixture, means=mixture.means + shift, z_ranges=z_ranges), phrase
 
 
 def components(mixture: Mixture) -> list[dict[str, Any]]:
     """The form that `Mixture.from_components` reads."""
-    lower = np.tril_indices(len(FEATURES))
-    return [
-        {"weight": weight, "mean": mean.round(4).tolist(), "factor": factor[lower].round(3).tolist()}
-        for weight, mean, factor in zip(mixture.weights.tolist(), mixture.means, mixture.factors, strict=True)
-    ]
+    columns = {
+        "weight": mixture.weights,
+        "z_range": mixture.z_ranges.round(2),
+        "mean": mixture.means.round(4),
+        "factor": mixture.factors[:, *np.tril_indices(len(FEATURES))].round(3),
+    }
+    return [{key: values[k].tolist() for key, values in columns.items()} for k in range(mixture.weights.size)]
 
 
 def fit_surveys(tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
@@ -216,10 +281,9 @@ def fit_surveys(tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
     real = {
         (survey, str(label)): rows
         for survey, table in tables.items()
-        for label, rows in table.groupby("class", observed=True)
+        for label, rows in (table if survey == ANCHOR else levelled(table)).groupby("class", observed=True)
     }
-    features = {key: to_features(rows, Z_RANGES[key[0]]) for key, rows in real.items()}
-    fitted = {key: fit_mixture(points) for key, points in features.items() if len(points) >= MIN_ROWS}
+    fitted = {key: fit_class(rows, key[1]) for key, rows in real.items() if len(rows) >= MIN_ROWS}
     surveys = {}
     for survey, table in tables.items():
         classes: dict[str, Any] = {}
@@ -233,12 +297,12 @@ def fit_surveys(tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
                     mixture = calibrate(mixture, rows, survey, label, size)
                 classes[label] = {"fitted_rows": len(rows)}
             else:
-                mixture, phrase = borrow(survey, label, fitted, features)
+                mixture, phrase = borrow((survey, label), fitted, real)
                 print(f"{survey} {label}: {phrase}")
                 classes[label] = {"borrowed": phrase}
             classes[label]["components"] = components(mixture)
         vpec_err = float(table.vpec_err.median())
-        surveys[survey] = {"z_range": Z_RANGES[survey], "vpec_err": vpec_err, "classes": classes}
+        surveys[survey] = {"vpec_err": vpec_err, "classes": classes}
     return surveys
 
 

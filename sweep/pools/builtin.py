@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from sweep.errors import SweepError
 from sweep.kernels.compiler import Floats
 from sweep.pools import paper
-from sweep.pools.emulator import Mixture, to_fits
+from sweep.pools.emulator import Mixture
 from sweep.pools.pool import IA
 
 #: Written by scripts/fit_builtin_pools.py.
@@ -72,12 +72,11 @@ def _generate(name: str, sizes: dict[str, int]) -> pd.DataFrame:
     start = 0
     for label, size in sizes.items():
         mixture = Mixture.from_components(survey["classes"][label]["components"])
-        for _, points in mixture.draw(size, f"{name} {label}"):
-            fits = to_fits(points, survey["z_range"])
+        for component, fits in mixture.draw(size, f"{name} {label}"):
             numbers = numbers or {column: np.empty(total) for column in fits}
             for column, values in fits.items():
                 numbers[column][start : start + values.size] = values
-            start += points.shape[1]
+            start += component.size
     serials = pa.array(np.arange(1, total + 1)).cast(pa.string())
     columns = {
         "id": pd.array(pc.binary_join_element_wise(name, serials, "-"), dtype="string[pyarrow]"),

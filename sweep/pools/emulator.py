@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import erf, ndtri
 
 from sweep.kernels.compiler import Floats, Ints
 from sweep.kernels.distance import REFERENCE_OM, REFERENCE_W, distance_modulus
@@ -19,8 +19,8 @@ from sweep.pools.select import ALPHA, BETA
 
 #: The coordinates, in order. `to_fits` defines them.
 FEATURES = (
-    *("z", "residual", "x1", "c", "m_err", "x1_err", "c_err"),
-    *("corr_m_x1", "corr_m_c", "corr_x1_c", "snr_max", "z_hel"),
+    *("z", "x1", "c", "m_err", "x1_err", "c_err"),
+    *("corr_m_x1", "corr_m_c", "corr_x1_c", "snr_max", "z_hel", "residual"),
 )
 #: Of a standardized PLAsTiCC Ia, for m = -2.5 log10(x0) on SNANA's scale.
 ABSOLUTE_MAGNITUDE = -30.0
@@ -47,22 +47,27 @@ class Mixture:
         Shape (k, 12).
     factors
         Lower Cholesky factors of the covariances, shape (k, 12, 12).
+    z_ranges
+        The redshifts between which each component lies, shape (k, 2).
     """
 
     weights: Floats
     means: Floats
     factors: Floats
+    z_ranges: Floats
 
     @classmethod
     def from_components(cls, components: list[Mapping[str, Any]]) -> Self:
         """Build it from the parameter file's form, which holds each factor's lower triangle by rows."""
-        factors = np.zeros((len(components), len(FEATURES), len(FEATURES)))
-        factors[:, *np.tril_indices(len(FEATURES))] = [part["factor"] for part in components]
-        weights, means = (np.array([part[key] for part in components]) for key in ("weight", "mean"))
-        return cls(weights, means, factors)
+        weights, means, triangles, z_ranges = (
+            np.array([part[key] for part in components]) for key in ("weight", "mean", "factor", "z_range")
+        )
+        factors = np.zeros((weights.size, len(FEATURES), len(FEATURES)))
+        factors[:, *np.tril_indices(len(FEATURES))] = triangles
+        return cls(weights, means, factors, z_ranges)
 
-    def draw(self, size: int, seed: str) -> Iterator[tuple[Ints, Floats]]:
-        """Yield `size` points in batches: each point's component, shape (n,), and the points, (12, n).
+    def draw(self, size: int, seed: str) -> Iterator[tuple[Ints, dict[str, Floats]]]:
+        """Yield `size` objects in batches: their components, and their columns from `to_fits`.
 
         The draw is conditioned to be typical. Each component gets its exact share of a batch, and
         its points have its exact mean and, where they outnumber the features, its exact covariance.
@@ -79,7 +84,9 @@ class Mixture:
                 if count
             ]
             order = np.argsort(bits.random_raw(rows).astype(np.uint16), kind="stable")
-            yield np.repeat(np.arange(counts.size), counts)[order], np.hstack(parts).take(order, axis=1)
+            component = np.repeat(np.arange(counts.size), counts)[order]
+            points, z_range = np.hstack(parts).take(order, axis=1), self.z_ranges.T.take(component, axis=1)
+            yield component, to_fits(points, z_range)
 
 
 @cache
@@ -107,19 +114,20 @@ def _below(limit: float, y: Floats) -> Floats:
     return limit / (1.0 + np.exp(-y))
 
 
-def to_fits(points: Floats, z_range: tuple[float, float]) -> dict[str, Floats]:
-    """Turn points of shape (12, n) into the numeric columns of a pool, with redshifts in `z_range`."""
+def to_fits(points: Floats, z_range: Floats) -> dict[str, Floats]:
+    """Turn points, shape (12, n), into a pool's columns. `z_range`, shape (2, n), bounds each redshift."""
     y = dict(zip(FEATURES, points, strict=True))
     z = z_range[0] + _below(z_range[1] - z_range[0], y["z"])
     doppler = 1.0 + Z_HEL_UNIT * y["z_hel"]
     mu_true = distance_modulus(z, REFERENCE_W, REFERENCE_OM) + 2.0 * MAG_PER_LOG * np.log(doppler)
-    x1, c = X1_MAX * np.tanh(y["x1"]), C_MAX * np.tanh(y["c"])
-    x0 = np.exp((ALPHA * x1 - BETA * c - ABSOLUTE_MAGNITUDE - mu_true - y["residual"]) / MAG_PER_LOG)
-    x0_err = x0 * _below(M_ERR_MAX / MAG_PER_LOG, y["m_err"])
+    x1, c = X1_MAX * erf(y["x1"]), C_MAX * erf(y["c"])
+    m_err = _below(M_ERR_MAX, y["m_err"])
     x1_err, c_err = _below(X1_ERR_MAX, y["x1_err"]), _below(C_ERR_MAX, y["c_err"])
     # The third is the partial correlation at fixed m: any three such values make a valid matrix.
     m_x1, m_c, partial = (CORRELATION_MAX * np.tanh(y[f"corr_{pair}"]) for pair in ("m_x1", "m_c", "x1_c"))
     x1_c = m_x1 * m_c + partial * np.sqrt((1.0 - m_x1**2) * (1.0 - m_c**2))
+    x0 = np.exp((ALPHA * x1 - BETA * c - ABSOLUTE_MAGNITUDE - mu_true - y["residual"]) / MAG_PER_LOG)
+    x0_err = x0 * m_err / MAG_PER_LOG
     return {
         "z": z,
         "z_hel": (1.0 + z) * doppler - 1.0,
