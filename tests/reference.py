@@ -125,10 +125,9 @@ class Salt2mu:
     def __init__(self, objects, analysis):
         self.o = {name: np.asarray(objects[name]) for name in objects if name not in ("id", "class")}
         z = self.o["z"]
-        self.mu_ref = distance_modulus(z, -1, 0.3)
-        self.model = self.mu_ref + 5 * np.log10((1 + self.o["z_hel"]) / (1 + z))
+        self.model = distance_modulus(z, -1, 0.3) + 5 * np.log10((1 + self.o["z_hel"]) / (1 + z))
         bins = np.digitize(z, np.geomspace(*analysis.z_range, 31)[1:-1])
-        _, self.bin, self.count = np.unique(bins, return_inverse=True, return_counts=True)
+        self.occupied, self.bin, self.count = np.unique(bins, return_inverse=True, return_counts=True)
 
     def at(self, a, b, sigint):
         """Magnitudes, weights and the bins' offsets."""
@@ -158,8 +157,11 @@ class Salt2mu:
         )
 
 
-def cell(objects, analysis=None, *, perfect=None, points=25):
-    """Everything that a cube holds about one sample, and its `posterior`, `mu` and `mu_err`."""
+def cell(objects, analysis=None, *, perfect=None, points=25, z_bins=None):
+    """Everything that a cube holds about one sample, and its `posterior`, `mu` and `mu_err`.
+
+    `z_bins` puts wfit's 30 bins at other than their weighted redshifts.
+    """
     analysis = analysis or Analysis()
     fit = Salt2mu(objects, analysis)
     z = fit.o["z"]
@@ -177,10 +179,9 @@ def cell(objects, analysis=None, *, perfect=None, points=25):
     posterior = diagram.posterior()
 
     used, sums = fit.count > 1, np.bincount(fit.bin, weight)
-    mu_bins = (np.bincount(fit.bin, weight * fit.mu_ref) / sums)[used]
-    grid = np.geomspace(0.9 * z.min(), 1.1 * z.max(), 3000)
-    z_bins = np.exp(np.interp(mu_bins, distance_modulus(grid, -1, 0.3), np.log(grid)))
-    mu_bins += offsets[used] - mean_offset
+    z_bins = np.bincount(fit.bin, weight * z) / sums if z_bins is None else z_bins[fit.occupied]
+    z_bins = z_bins[used]
+    mu_bins = distance_modulus(z_bins, -1, 0.3) + offsets[used] - mean_offset
     wfit = Diagram(
         z_bins, mu_bins, sums[used] ** -0.5, 0, 5 * np.log10(1 + 1000 / 70), analysis, points
     ).posterior()

@@ -25,7 +25,7 @@ def w_nodes(
     """The nodes at which log p(w) is computed: `centre + scale * sinh(u)`, with u uniform."""
     if count is None:
         # A loose prior lets Om run into its bounds, which puts sharp bends into log p(w).
-        count = round(48 * np.clip(analysis.om_std / 0.015, 1, 4))
+        count = round(96 * np.clip(analysis.om_std / 0.03, 1, 3))
     low, high = analysis.w_range
     nodes = centre + scale * np.sinh(
         np.linspace(*np.arcsinh((np.array([low, high]) - centre) / scale), count)

@@ -58,10 +58,8 @@ class Chain:
         a Gaussian, and warns if the result rests on that.
         """
         low, high = np.quantile(self.w, [_TAIL, 1 - _TAIL])
-        if np.mean((reference.w < low) | (reference.w > high)) > 0.5:
-            log.warning(
-                "The chains barely overlap, so their KLD assumes Gaussian tails. A cube's `kld` does not."
-            )
+        if np.mean((reference.w < low) | (reference.w > high)) > 0.1:
+            log.warning("The chains overlap little, so their KLD assumes Gaussian tails. A cube's does not.")
         margin = 2 * reference.w.std()
         w = np.linspace(reference.w.min() - margin, reference.w.max() + margin, 512)
         log_p0 = reference._log_density(w)

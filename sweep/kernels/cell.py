@@ -74,7 +74,7 @@ def analyse(space: Workspace, rows: Floats, index: Ints, result: Floats, log_p: 
         if result[N_CUT] == index.size:
             return
         at, converged = standardize(sample, bounds, at)
-        chi2, mean_offset = reduce_sample(sample, at, objects, binned)
+        chi2, mean_offset = reduce_sample(sample, model, at, objects, binned)
         posterior, om, om_std, low, high = _constrain(objects, model, prior, first, last, profile, scratch)
         if outlier_sigma == np.inf:
             break
@@ -189,7 +189,7 @@ def compare(space: Workspace, result0: Floats, log_p0: Floats, result: Floats, l
 def distances(space: Workspace, result: Floats) -> tuple[Floats, Floats, Floats]:
     """For the sample last analysed, in the order of its index: mu - mu_ref, its error, and 1 if kept."""
     sample, at = space.sample, Nuisance(result[ALPHA], result[BETA], result[SIGINT])
-    mean_offset = reduce_sample(sample, at, space.objects, space.binned)[1]
+    mean_offset = reduce_sample(sample, space.model, at, space.objects, space.binned)[1]
     out = np.empty((3, sample.count.sum()))
     for n in range(out.shape[1]):
         i = np.uint64(sample.slot[n])

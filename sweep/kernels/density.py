@@ -150,7 +150,8 @@ def summarize(w: Floats, log_p: Floats, scratch: Scratch) -> Summary:
             mass, first, second = mass + p, first + p * offset, second + p * offset**2
     std = np.sqrt(second / mass - (first / mass) ** 2)
 
-    # The jumps in the third derivative tell the spline's own error, in nats across the posterior.
+    # The spline's own error in nats across the posterior: Hall and Meyer's bounds on its value and
+    # slope, with the fourth derivative taken from the jumps in the third.
     error, scale = 0.0, 1.0 / mass
     for j in range(tiles):
         i = scratch.interval[j]
@@ -160,7 +161,7 @@ def summarize(w: Floats, log_p: Floats, scratch: Scratch) -> Summary:
         )
         for k in range(NODES.size):
             scratch.values[j, 0, k] *= scale
-            error += scratch.values[j, 0, k] * 3 * jump * width**2 * min(width / 384, std / 125)
+            error += scratch.values[j, 0, k] * 3 * jump * width**2 * min(5 * width / 384, std / 24)
     at_edge = max(log_p[0], log_p[w.size - 1]) - peak > -4.5  # within three sigma, for a Gaussian
     unresolved = not error < 0.02 or tiles == scratch.half.size
     return Summary(peak + np.log(mass), origin + first / mass, std, at_edge, unresolved, tiles)

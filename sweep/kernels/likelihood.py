@@ -25,7 +25,9 @@ Cubic = tuple[float, float, float, float]
 
 
 @helper
-def reduce_sample(sample: Sample, at: Nuisance, objects: Floats, binned: Floats) -> tuple[float, float]:
+def reduce_sample(
+    sample: Sample, model: Model, at: Nuisance, objects: Floats, binned: Floats
+) -> tuple[float, float]:
     """Fill the diagrams of the objects and of wfit's bins.
 
     Returns SALT2mu's chi2, and the mean offset (mag) that was taken off the distances.
@@ -58,8 +60,11 @@ def reduce_sample(sample: Sample, at: Nuisance, objects: Floats, binned: Floats)
             r0, r1, r2, r3, rr = r0 + wr, r1 + wr * t, r2 + wr * t2, r3 + wr * t3, rr + wr * r
         for k, total in enumerate((w0, w1, w2, w3, w4, w5, w6, r0, r1, r2, r3, rr)):
             objects[k, b] = total
-        # wfit skips bins of one object. t is linear in mu_ref, so its mean is the weighted redshift.
-        _set_datum(binned, b, w1 / w0, offset - mean_offset, w0 if sample.kept[b] > 1 else 0.0)
+        # The t of the weighted mean redshift, by one Newton step from the mean t.
+        z, t = cubic_of(model.redshift, b), w1 / w0
+        gap = z[2] * (w2 / w0 - t**2) + z[3] * (w3 / w0 - t**3)
+        t += gap / (z[1] + t * (2 * z[2] + 3 * t * z[3]))
+        _set_datum(binned, b, t, offset - mean_offset, w0 if sample.kept[b] > 1 else 0.0)  # wfit needs two
 
     _set_datum(objects, WIDTH - 1, 0.0, -M_ZERO, _M_STD**-2)
     _set_datum(binned, WIDTH - 1, 0.0, 0.0, _WFIT_STD**-2)

@@ -29,13 +29,14 @@ OM_EDGES = np.clip(
 class Model(NamedTuple):
     """`table[slot[i, panel], p, k, b]` multiplies x^p t^k in bin b at `w[i]`; x runs from -1 to 1 in a panel.
 
-    `slot` is 0 where nothing has been tabulated yet. `slopes` holds the cubics of the derivatives by w
-    and Om at the reference cosmology. `moduli` and `cubics` are scratch space.
+    `slot` is 0 where nothing has been tabulated yet. `redshift` holds the cubics of z itself, and
+    `slopes` those of the derivatives by w and Om at the reference cosmology. `moduli` and `cubics` are scratch space.
     """
 
     w: Floats
     log_1pz: Floats
     reference: Floats
+    redshift: Floats
     slopes: Floats
     table: Floats
     slot: Ints
@@ -64,9 +65,12 @@ def empty_model(w: Floats, z_min: float, z_max: float) -> Model:
         below = distance_modulus(z, REFERENCE_W - dw, REFERENCE_OM - dom)
         slope[:, :BINS] = _TO_CUBIC @ (above - below).reshape(BINS, 4).T / (2 * step)
 
+    redshift = _TO_CUBIC @ z.reshape(BINS, 4).T
     table = np.empty((w.size * PANELS + 1, 4, 4, WIDTH))  # pages that are never touched cost no memory
     slot, used = np.zeros((w.size, PANELS), np.int64), np.zeros(1, np.int64)
-    return Model(w, np.log1p(z), reference, slopes, table, slot, used, np.empty(z.size), np.zeros((4, WIDTH)))
+    return Model(
+        w, np.log1p(z), reference, redshift, slopes, table, slot, used, np.empty(z.size), np.zeros((4, WIDTH))
+    )
 
 
 @inlined

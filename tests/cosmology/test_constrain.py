@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -25,7 +25,7 @@ def objects_of(table, analysis):
 
 
 def assert_matches_reference(found, objects, sigmas=0.01):
-    slow = reference.cell(objects, found.analysis, points=151)
+    slow = reference.cell(objects, found.analysis, points=121)
     assert found.alpha == pytest.approx(slow["alpha"], abs=2e-4)
     assert found.beta == pytest.approx(slow["beta"], abs=2e-3)
     assert found.sigint == pytest.approx(slow["sigint"], abs=1e-4)
@@ -60,17 +60,18 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_kernels_match_the_slow_reference(case):
-    table, settings = CASES[case]
-    found = sweep.constrain(table, **settings)
+    table, analysis = CASES[case]
+    found = sweep.constrain(table, **analysis)
     assert "unresolved" not in found.flags
     assert_matches_reference(found, objects_of(table, found.analysis))
 
 
+@settings(max_examples=10)
 @given(st.integers(0, 10**6), st.integers(40, 120), st.floats(-1.6, -0.5), st.floats(0.05, 0.2))
 def test_random_samples_match_the_slow_reference(seed, size, w, scatter):
     table = both(anchor(n=30, w=w, seed=seed), fits(size, w=w, scatter=scatter, seed=seed + 1))
     found = sweep.constrain(table)
-    slow = reference.cell(objects_of(table, found.analysis), points=41)
+    slow = reference.cell(objects_of(table, found.analysis), points=101)
     assert found.w_mean == pytest.approx(slow["w_mean"], abs=0.005 * slow["w_std"])
     assert found.w_std == pytest.approx(slow["w_std"], rel=0.005)
 

@@ -32,13 +32,14 @@ def test_the_kde_follows_the_posterior():
     np.testing.assert_allclose(found.chain.kde(w), exact.posterior(w), rtol=0.06)
 
 
-@pytest.mark.parametrize("w", [-1.05, -1.12])
-def test_divergences_between_chains_agree_with_the_quadrature(w):
+@pytest.mark.parametrize("w", [-1.05, -1.08])
+def test_divergences_between_chains_agree_with_the_quadrature(w, caplog):
     (exact0, found0), (exact, found) = sampled(), sampled(w, seed=1)
     curves = (np.array(each.log_posterior, ndmin=2) for each in (exact0, exact))
     kld, emd = np.ravel(divergences(np.array(exact.log_posterior.index), *curves))
     assert found.chain.kld(found0.chain) == pytest.approx(kld, rel=0.1)
     assert found.chain.emd(found0.chain) == pytest.approx(emd, abs=0.003)
+    assert "Gaussian tails" not in caplog.text
 
 
 def test_chains_far_apart_keep_a_growing_kld_and_say_what_it_assumes(caplog):

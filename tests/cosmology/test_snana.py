@@ -1,5 +1,6 @@
 """Agreement with SALT2mu, wfit and Stan on the samples of Malz et al."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -8,6 +9,9 @@ import pytest
 
 import sweep
 from sweep.kernels.divergence import divergences
+from sweep.pools.prepare import prepare
+from sweep.spec import Analysis, Survey
+from tests import reference
 
 SAMPLES = [
     *("perfect3000", "perfect6000", "fiducial3000", "random3000"),
@@ -52,7 +56,22 @@ def test_fits(ours, snana, sample, variant):
         assert found.alpha == pytest.approx(expected.alpha, abs=2e-4)
         assert found.beta == pytest.approx(expected.beta, abs=2e-3)
         assert found.wfit_w == pytest.approx(expected.w_m0dif_fine, abs=0.15 * expected.wstd_m0dif_fine)
-        assert found.wfit_std == pytest.approx(expected.wstd_m0dif_fine, rel=0.06)
+        assert math.isclose(found.wfit_std, expected.wstd_m0dif_fine, rel_tol=0.06)
+
+
+def test_the_largest_gap_from_wfit_is_the_placing_of_its_bins(ours, snana, shared):
+    """Without a bias correction SALT2mu puts each bin at its midpoint, wherever its objects lie."""
+    tables = (
+        shared / "reference/samples/75SNIa25SNII.csv.gz",
+        shared / "data/fits/lowz_foundation_sim.fitres.gz",
+    )
+    objects = prepare("test", Survey(pool=tables[0], anchor=tables[1], bias=False), Analysis()).objects
+    edges = np.geomspace(0.001, 1.5, 31)
+    weighted, midpoints = (
+        reference.cell(objects, points=61, z_bins=z) for z in (None, (edges[1:] + edges[:-1]) / 2)
+    )
+    assert weighted["wfit_std"] == pytest.approx(ours("75SNIa25SNII", "A").wfit_std, rel=1e-3)
+    assert midpoints["wfit_std"] == pytest.approx(snana.loc["75SNIa25SNII", "A"].wstd_m0dif_fine, rel=5e-3)
 
 
 @pytest.mark.parametrize("variant", ["A", "B"])

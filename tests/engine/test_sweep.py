@@ -156,6 +156,8 @@ def test_the_real_pools_give_the_reference_ensemble(run, shared):
         case = {"classifier": "perfect"} if pure else {"contaminant": row.contaminant, "rate": row.rate}
         ours = cells(cube, "baselines" if pure else "/").sel(survey=row.survey, **case)
         for name in "w_mean", "delta_w", "w_std", "alpha", "beta":
+            if name in ("alpha", "beta") and ours[name].median() == ours[name].max():
+                continue  # held at its bound, where a standard error means nothing
             error = float(ours[name].std()) * np.sqrt(1 / row.trials + 1 / 500)
             pulls.append(
                 (float(ours[name].mean()) - getattr(row, name)) / np.hypot(error, 5e-5)

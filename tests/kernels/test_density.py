@@ -19,8 +19,11 @@ def gaussian(mean, std):
 
 def exact(mean0, std0, mean, std):
     kld = np.log(std / std0) + (std0**2 + (mean - mean0) ** 2) / (2 * std**2) - 0.5
+    # Equal quantiles lie apart by a Gaussian amount, and the EMD is its mean size.
     shift, stretch = abs(mean - mean0), max(abs(std - std0), 1e-8 * std)
-    return kld, stats.foldnorm(shift / stretch, scale=stretch).mean()  # the quantiles differ by a Gaussian
+    return kld, shift * (1 - 2 * stats.norm.sf(shift / stretch)) + 2 * stretch * stats.norm.pdf(
+        shift / stretch
+    )
 
 
 @given(st.integers(4, 30), st.integers(0, 1000))

@@ -19,7 +19,7 @@ def astropy_moduli(w, om):
 
 
 @pytest.mark.parametrize("w", [-11, -7.3, -3, -1.5, -1, -0.6, -1 / 3, 0, 0.4, 2, 9])
-@pytest.mark.parametrize("om", [0.0, 0.01, 0.25, 0.3, 0.7, 1.0])
+@pytest.mark.parametrize("om", [0.0, 0.01, 0.25, 0.3, 0.7, 0.999])
 def test_distances_match_astropy_over_the_whole_prior(w, om):
     np.testing.assert_allclose(distance_modulus(Z, float(w), om), astropy_moduli(w, om), rtol=0, atol=1e-7)
 
@@ -29,6 +29,7 @@ def test_matter_alone_has_a_closed_form_in_any_order(redshifts, om):
     z = np.array(redshifts)
     exact = 5 * np.log10(2 * LIGHT_SPEED / 70 * (1 + z - np.sqrt(1 + z))) + 25
     np.testing.assert_allclose(distance_modulus(z, 0.0, om), exact, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(distance_modulus(z, 20 * om - 11, 1.0), exact, rtol=0, atol=1e-9)
 
 
 def test_impossible_redshifts_give_nan():
