@@ -1,5 +1,7 @@
 import os
 import shutil
+import signal
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -7,6 +9,7 @@ from pathlib import Path
 import dask
 import pytest
 
+from tests.cluster.cubes import SPEC, TRIALS, Gate, load, sweep_to
 from tests.cluster.tools import DEPLOY, ROOT, jobs, output, until
 
 
@@ -35,3 +38,50 @@ def slurm(_slurm_conf, monkeypatch, tmp_path):
         yield
     output("scancel", f"--user={os.getuid()}")
     until(lambda: not jobs("PENDING,RUNNING,COMPLETING"), "an empty queue")
+
+
+@pytest.fixture(scope="session")
+def spec_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("spec") / "spec.toml"
+    path.write_text(SPEC)
+    return path
+
+
+@pytest.fixture(scope="session")
+def undisturbed(spec_file):
+    """The cube of a local run that nothing happened to."""
+    return load(sweep_to(spec_file, spec_file.with_name("undisturbed.zarr"), TRIALS))
+
+
+@pytest.fixture
+def gate(tmp_path, monkeypatch):
+    """Holds the workers of any run started from here on, just before they store a late block."""
+    gate = Gate(tmp_path / "gate")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__PRELOAD", "['tests.cluster.gate']")
+    monkeypatch.setenv("SWEEP_TEST_GATE", str(gate.folder))
+    yield gate
+    gate.open()
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start `sweep run` in the background. A run that outlives its test is stopped."""
+    started = []
+
+    def start(*arguments, prefix=()):
+        process = subprocess.Popen(
+            [*prefix, sys.executable, "-m", "sweep", "run", *map(str, arguments)],
+            cwd=tmp_path,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
