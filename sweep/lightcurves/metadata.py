@@ -41,6 +41,12 @@ _TEXT = ("id", "field", "class", "ddf")
 _FLAGS = {"1": "DDF", "true": "DDF", "0": "WFD", "false": "WFD"}
 
 
+def field_names(labels: pd.Series) -> pd.Series:
+    """Fields, missing where unnamed. An overlap ("C1+C3") is its first, so each object is in one survey."""
+    first = labels.str.replace(r"\+.*", "", regex=True)
+    return first.mask(first.str.upper().isin(["", "NULL", "VOID", "NAN", "-9"]))
+
+
 class ClassNamer:
     """Names classes piece by piece, and holds every piece to the scheme of codes inferred for the first."""
 
@@ -129,7 +135,7 @@ class ObjectColumns:
         if "ddf" in facts and "field" not in facts:
             found["field"] = self._fields(facts["ddf"])
         elif "field" in facts:
-            found["field"] = found["field"].mask(found["field"] == "")
+            found["field"] = field_names(found["field"])
         if "class" in facts:
             found["class"] = classes.name(facts["class"], self.names["class"], self.table)
         found["listed"] = True

@@ -81,12 +81,14 @@ class Files:
 
     @classmethod
     def beside(cls, pool: Path) -> "Files":
-        """Name the files after the pool."""
-        for suffix in _FORMATS:
-            if pool.name.lower().endswith(suffix) and (stem := pool.name[: -len(suffix)]):
-                endings = (".failures.csv", ".toml", ".fit.json", ".parts")
-                return cls(pool, *(pool.with_name(stem + ending) for ending in endings))
-        raise SweepError(f"{pool}: a pool's name must end in {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}")
+        """Name the files after the pool, so that pool.parquet and pool.fitres can share a folder."""
+        if not pool.name.lower().endswith(_FORMATS):
+            raise SweepError(
+                f"{pool}: a pool's name must end in {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}"
+            )
+        stem = pool.stem if pool.suffix.lower() == ".parquet" else pool.name
+        endings = (".failures.csv", ".toml", ".fit.json", ".parts")
+        return cls(pool, *(pool.with_name(stem + ending) for ending in endings))
 
     @property
     def fitres(self) -> bool:

@@ -18,7 +18,7 @@ from astropy.utils.exceptions import AstropyWarning
 
 from sweep.errors import SweepError
 from sweep.lightcurves.batch import BATCH_POINTS, Batch
-from sweep.lightcurves.metadata import ClassNamer, ObjectColumns
+from sweep.lightcurves.metadata import ClassNamer, ObjectColumns, field_names
 from sweep.lightcurves.photometry import SNANA_ZERO_POINT, to_batch
 from sweep.progress import log
 
@@ -116,7 +116,7 @@ class SnanaPair:
         if "FIELD" in names:
             observed = np.flatnonzero(np.diff(starts))
             fields = pd.Series(_text(block["FIELD"][index[starts[observed]]]), observed, "string")
-            objects["field"] = fields[~fields.isin(["", "NULL", "VOID"])].combine_first(objects["field"])
+            objects["field"] = field_names(fields).combine_first(objects["field"])
         return to_batch(objects, starts, rows)
 
     @property

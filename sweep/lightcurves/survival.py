@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from sweep.lightcurves.fit_batch import NO_METADATA, NO_PHOTOMETRY
+from sweep.pools.classes import CLASSES
 from sweep.pools.pool import IA
 from sweep.spec import Spec
 
@@ -20,7 +21,11 @@ _KEYS = ["field", "class", "reason"]
 
 def count_fates(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     """The number of objects with each field, class and reason; the reason is "" for survivors."""
-    counts = [frame[_KEYS].fillna(UNKNOWN).value_counts() for frame in frames]
+    # A survey's `field` ignores letter case, so counts must too.
+    counts = [
+        frame[_KEYS].assign(field=frame["field"].str.upper()).fillna(UNKNOWN).value_counts()
+        for frame in frames
+    ]
     return pd.concat(counts).groupby(_KEYS).sum().rename("count").reset_index()
 
 
@@ -81,7 +86,9 @@ def ready_spec(table: pd.DataFrame, pool: str, anchor: str, true_distances: bool
     for field in kept:
         name = "all" if field == UNKNOWN else re.sub(r"[^a-z0-9_-]", "_", field.lower())
         names.append(f"{name}-{len(names)}" if name in names else name)
-        submitted = fields[field]["submitted"].drop(UNKNOWN, errors="ignore")
+        # A spec may name only the standard classes and those in the pool.
+        counts = fields[field].drop(UNKNOWN, errors="ignore")
+        submitted = counts["submitted"][counts.index.isin(CLASSES) | (counts["survived"] > 0)]
         lines += ["", f"[surveys.{names[-1]}]", f"pool = {_string(pool)}"]
         lines += [] if field == UNKNOWN else [f"field = {_string(field)}"]
         lines.append(f"anchor = {_string(anchor)}")
