@@ -1,3 +1,15 @@
-"""The report's figures. Each takes a cube and returns a Matplotlib figure."""
+"""The report's figures. Each takes a cube, or its `metrics.Reduction`, and returns a Matplotlib figure."""
 
-__all__: list[str] = []
+from sweep.report.hubble_figure import hubble
+from sweep.report.paper_figures import case_metrics, classification, divergences, posteriors
+from sweep.report.trial_figures import convergence, shifts
+
+__all__ = [
+    "case_metrics",
+    "classification",
+    "convergence",
+    "divergences",
+    "hubble",
+    "posteriors",
+    "shifts",
+]

@@ -1,6 +1,23 @@
-"""Reductions from a cube to labelled arrays."""
+"""Reductions of a cube: lazy arrays with a value for each cell, and tables over trials."""
 
+from sweep.metrics.budget import budgets
 from sweep.metrics.cosmology import delta_fm, delta_w, emd, kld, posterior
+from sweep.metrics.proxy import proxy_quality
+from sweep.metrics.reduction import Reduction
 from sweep.metrics.summary import summary
+from sweep.metrics.uncertainty import cases, class_differences, convergence
 
-__all__ = ["delta_fm", "delta_w", "emd", "kld", "posterior", "summary"]
+__all__ = [
+    "Reduction",
+    "budgets",
+    "cases",
+    "class_differences",
+    "convergence",
+    "delta_fm",
+    "delta_w",
+    "emd",
+    "kld",
+    "posterior",
+    "proxy_quality",
+    "summary",
+]

@@ -1,5 +1,7 @@
 """A sweep's cases, reduced over trials to one row each."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -7,8 +9,13 @@ import xarray as xr
 _MEANS = ("w_mean", "w_std", "delta_w", "kld", "emd")
 
 
-def summary(cube: xr.DataTree) -> pd.DataFrame:
+def summary(cube: xr.DataTree, also: Sequence[str] = ()) -> pd.DataFrame:
     """One row for each case that has a finished trial, the baselines first.
+
+    Parameters
+    ----------
+    also
+        More of the cube's variables that have no trial, such as "accuracy".
 
     Returns
     -------
@@ -19,7 +26,7 @@ def summary(cube: xr.DataTree) -> pd.DataFrame:
         from the finite pool; `shift_sigma`, the mean shift over the perfect sample's mean `w_std`;
         and for each flag the share of trials that raise it.
     """
-    tables = [_reduce(node.to_dataset()) for node in (cube["baselines"], cube)]
+    tables = [_reduce(node.to_dataset(), also) for node in (cube["baselines"], cube)]
     table = pd.concat(tables, ignore_index=True)
     perfect = table[table["classifier"] == "perfect"].set_index(["survey", "sample_size"])["w_std"]
     table["shift_sigma"] = (
@@ -28,7 +35,7 @@ def summary(cube: xr.DataTree) -> pd.DataFrame:
     return table
 
 
-def _reduce(cells: xr.Dataset) -> pd.DataFrame:
+def _reduce(cells: xr.Dataset, also: Sequence[str]) -> pd.DataFrame:
     trials = cells["w_mean"].count("trial")
     some = trials.where(trials > 0)
     means = cells[list(_MEANS)].sum("trial") / some
@@ -43,6 +50,6 @@ def _reduce(cells: xr.Dataset) -> pd.DataFrame:
         if name not in ("no_sample", "unfinished")
     }
     reduced = means.assign(trials=trials, delta_w_mc_error=np.sqrt(variance.clip(min=0) / some), **shares)
-    reduced = reduced.merge(cells[["fom3", "pool_fraction"]]).compute(scheduler="threads")
+    reduced = reduced.merge(cells[["fom3", "pool_fraction", *also]]).compute(scheduler="threads")
     table = reduced.to_dataframe(dim_order=list(cells["fom3"].dims)).reset_index()
     return table[table["trials"] > 0]

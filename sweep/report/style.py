@@ -2,11 +2,12 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import matplotlib as mpl
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -114,15 +115,16 @@ def key(look: Look, **line: Any) -> Line2D:
     return Line2D([], [], **{"linestyle": "none", "markersize": 5, **look._asdict(), **line})
 
 
-def add_legend(figure: Figure, entries: Mapping[str, Any]) -> None:
+def add_legend(figure: Figure, entries: Mapping[str, Any] | Sequence[tuple[str, Any]]) -> None:
     """Put a legend of {label: symbol} above the panels, and make the figure taller by its rows."""
     if not entries:
         return
-    entry_width = 0.5 + 0.062 * max(map(len, entries))
+    names, symbols = zip(*(entries.items() if isinstance(entries, Mapping) else entries), strict=True)
+    entry_width = 0.45 + 0.062 * np.mean([len(name) for name in names]) + 0.012 * max(map(len, names))
     rows = -(-len(entries) // max(1, int(figure.get_figwidth() / entry_width)))
     figure.set_figheight(figure.get_figheight() + 0.17 * rows)
-    labels = [f" {label}" for label in entries]  # Matplotlib drops a label that begins with an underscore
-    figure.legend(list(entries.values()), labels, loc="outside upper center", ncols=-(-len(entries) // rows))
+    labels = [f" {label}" for label in names]  # Matplotlib drops a label that begins with an underscore
+    figure.legend(symbols, labels, loc="outside upper center", ncols=-(-len(entries) // rows))
 
 
 def log_axis(axes: Axes, which: str, ticks: int = 6) -> None:

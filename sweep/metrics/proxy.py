@@ -1,0 +1,97 @@
+"""How good a proxy FoM3 is for the damage to w."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sweep.kernels.compiler import Floats
+from sweep.metrics.reduction import CONFIDENCE, SLAB, Cube, Reduction, contaminated
+
+#: The measures of damage, with the variable of whose mean each is the size.
+DAMAGE = {"shift": "delta_w", "kld": "kld", "emd": "emd"}
+_COLUMNS = [*SLAB, "statistic", "metric", "rate", "value", "low", "high", "cases", "cases_at_edge"]
+
+
+def proxy_quality(cube: Cube) -> pd.DataFrame:
+    """FoM3 against the mean damage, over the single-contaminant cases of each survey and size.
+
+    The intervals hold for the classes and rates in the cube; other cases would give other values.
+    A class of one object is left out, since nothing is known of its pool error.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `survey`, `sample_size`; `metric`, one of "shift" (the size of the mean), "kld" and "emd";
+        `value`, with `low` and `high`, its 95% interval from the Monte Carlo and pool errors; the
+        number of `cases`; `cases_at_edge`, those with trials at the prior's edge, where the prior sets
+        the size of the shift; and `statistic`:
+
+        - "rank_correlation": Spearman's, with FoM3. A perfect proxy has -1.
+        - "wrong_order": of the pairs of cases whose FoM3 differ, the share in which the better FoM3
+          does more damage.
+        - "class_share": at one `rate`, the share of the variance of the shift, over classes and
+          trials, that lies between classes. FoM3 sees none of it.
+
+        The first two need two rates, and the last two classes and two trials; else they have no row.
+    """
+    reduction = Reduction.of(cube)
+    found = []
+    for slab, rows in reduction.slabs():
+        rows = contaminated(rows).dropna(subset="delta_w_pool_error")
+        found += [slab | row for row in (*_rankings(reduction, rows), *_class_shares(reduction, rows))]
+    return pd.DataFrame(found, columns=_COLUMNS)
+
+
+def _rankings(reduction: Reduction, rows: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    fom = rows["fom3"].to_numpy()
+    if np.unique(fom).size < 2:
+        return
+    for metric, name in DAMAGE.items():
+        mean = rows[name].to_numpy()
+        damage = np.vstack([mean, mean + reduction.deviations(rows, name)])
+        damage = np.abs(damage) if metric == "shift" else damage
+        for statistic, function in (("rank_correlation", _rank_correlation), ("wrong_order", _wrong_order)):
+            values = np.where(np.isnan(damage).any(axis=1), np.nan, function(fom, damage))
+            yield {"statistic": statistic, "metric": metric} | _counts(rows) | _interval(values)
+
+
+def _rank_correlation(fom: Floats, damage: Floats) -> Floats:
+    """Spearman's correlation of `fom` with each row of `damage`; ties share their rank."""
+    ranks = pd.DataFrame(np.vstack([fom, damage])).rank(axis=1).to_numpy() - (fom.size + 1) / 2
+    lengths = np.linalg.norm(ranks, axis=1)
+    with np.errstate(invalid="ignore"):
+        return ranks[1:] @ ranks[0] / (lengths[1:] * lengths[0])
+
+
+def _wrong_order(fom: Floats, damage: Floats) -> Floats:
+    wrong = sum((damage[:, [i]] > damage[:, fom < score]).sum(axis=1) for i, score in enumerate(fom))
+    return wrong / np.searchsorted(np.sort(fom), fom).sum()
+
+
+def _class_shares(reduction: Reduction, rows: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    for rate, classes in rows[rows["trials"] > 1].groupby("rate"):
+        if len(classes) < 2:
+            continue
+        mean, scatter = classes["delta_w"].to_numpy(), classes["delta_w_std"].to_numpy() ** 2
+        deviations = reduction.deviations(classes, "delta_w")
+        # Errors alone spread the classes' means: once in the cube, and once more in each draw.
+        noise = reduction.noise(classes, "delta_w")
+        spurious = noise.var(axis=0).sum() + (classes["delta_w_pool_error"] ** 2).mean() * (1 - 1 / mean.size)
+        between = np.r_[mean.var() - spurious, (mean + deviations).var(axis=1) - 2 * spurious].clip(min=0)
+        within = scatter.mean() + np.r_[0, reduction.deviations(classes, "variance").mean(axis=1)]
+        with np.errstate(invalid="ignore"):
+            share = np.nan_to_num(between / (between + within.clip(min=0)))
+        labels = {"statistic": "class_share", "metric": "shift", "rate": rate}
+        yield labels | _counts(classes) | _interval(share)
+
+
+def _counts(rows: pd.DataFrame) -> dict[str, int]:
+    return {"cases": len(rows), "cases_at_edge": int((rows["at_prior_edge"] > 0).sum())}
+
+
+def _interval(values: Floats) -> dict[str, float]:
+    """The first value is the cube's, and the others are under random errors."""
+    low, high = np.quantile(values[1:], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    return {"value": values[0], "low": np.minimum(low, values[0]), "high": np.maximum(high, values[0])}
