@@ -45,7 +45,8 @@ NEARBY_COMPONENTS = 4
 COMPLETE_Z = 0.2
 #: No component stands for fewer real objects than this, and a class with fewer is borrowed.
 MIN_ROWS = 25
-#: Added to every variance, as a share of the class's: it keeps components from closing in on rows.
+#: The least that is added to every variance, as a share of the class's. Small classes get more.
+#: It keeps components from closing in on single rows.
 VARIANCE_FLOOR = 2e-3
 #: Fewer real objects than this do not pin down the statistics that `calibrate` matches.
 MIN_ROWS_TO_CALIBRATE = 100
@@ -125,12 +126,9 @@ def fit_mixture(fits: pd.DataFrame, z_range: tuple[float, float], most: int) -> 
     """The maximum-likelihood mixture with the most components that each keep `MIN_ROWS` objects."""
     features = to_features(fits, z_range)
     centre, scale = features.mean(axis=0), features.std(axis=0)
-    floor = (
-        max(VARIANCE_FLOOR, 5 / len(features)) if len(features) > 2 * ROWS_PER_COMPONENT else VARIANCE_FLOOR
-    )
-    for count, start in product(
-        range(np.clip(len(features) // ROWS_PER_COMPONENT, 1, most), 0, -1), range(3)
-    ):
+    most = np.clip(len(features) // ROWS_PER_COMPONENT, 1, most)
+    floor = max(VARIANCE_FLOOR, 5 / len(features)) if most > 1 else VARIANCE_FLOOR
+    for count, start in product(range(most, 0, -1), range(3)):
         model = GaussianMixture(count, reg_covar=floor, max_iter=500, random_state=start)
         model.fit((features - centre) / scale)
         if model.weights_.min() * len(features) >= MIN_ROWS:
@@ -167,13 +165,13 @@ def levelled(fits: pd.DataFrame) -> pd.DataFrame:
     return fits.assign(mu_true=fits["mu_true"] + fits["id"].map(excess).fillna(0.0))
 
 
-def statistics(fits: pd.DataFrame, label: str) -> tuple[Floats, Floats]:
+def statistics(fits: pd.DataFrame, *, first_bins: bool) -> tuple[Floats, Floats]:
     """Each object's terms in the statistics that `calibrate` matches, shape (n, terms), and their slack.
 
     A fit sees a class through its weights and weighted residuals, projected on the shapes that w and
-    Om give the Hubble diagram (for Ia, also on the bias curve's first bins), and through its chi2 and that
-    chi2's slopes in alpha and beta. Plain moments and the share of outliers keep the distributions
-    in shape meanwhile, and may miss by their slack, in standard errors.
+    Om give the Hubble diagram, and through its chi2 and that chi2's slopes in alpha and beta.
+    `first_bins` adds the bins of the bias curve that hold the anchor. Plain moments and the share of
+    outliers keep the distributions in shape meanwhile, and may miss by their slack, in standard errors.
     """
     objects = selected(fits)
     z = np.array(objects["z"])
@@ -183,7 +181,7 @@ def statistics(fits: pd.DataFrame, label: str) -> tuple[Floats, Floats]:
     residual, weight = residuals(objects, ALPHA, BETA)
     plain = [each**power for each in (z, residual, objects["x1"], objects["c"]) for power in (1, 2)]
     plain.append(expit(2 * (np.abs(residual) * np.sqrt(weight) - 4)))
-    bins = [expit((edge - z) / 0.005) for edge in (0.05, 0.1)] if label == IA else []
+    bins = [expit((edge - z) / 0.005) for edge in (0.05, 0.1)] if first_bins else []
     seen = [each * share for each in (weight, weight * residual) for share in bins]
     for alpha, beta in STANDARDIZATIONS:
         residual, weight = residuals(objects, alpha, beta)
@@ -200,7 +198,8 @@ def calibrate(mixture: Mixture, real: pd.DataFrame, survey: str, label: str, siz
     This is the method of simulated moments. Steps are in standard errors of the components' own
     parameters, and are penalized, so the mixture stays near one that the real rows could have given.
     """
-    (terms, slack), vpec_err = statistics(real, label), real["vpec_err"].median()
+    outweighs_anchor = label == IA and size > len(real)
+    (terms, slack), vpec_err = statistics(real, first_bins=outweighs_anchor), real["vpec_err"].median()
     target, error = terms.mean(axis=0), terms.std(axis=0) / np.sqrt(len(terms))
     # The terms are nearly collinear: the ridge stops the match from chasing their faintest combinations.
     tolerance = MATCH**2 * (np.corrcoef(terms.T) + 0.01 * np.eye(target.size)) + np.diag(slack**2)
@@ -220,7 +219,7 @@ def calibrate(mixture: Mixture, real: pd.DataFrame, survey: str, label: str, siz
         sums = np.zeros((target.size, shape[2]))
         for component, columns in nudged(steps).draw(rows, f"{survey} {label}"):
             fits = pd.DataFrame(columns).assign(id=0, vpec_err=vpec_err)
-            sums += statistics(fits, label)[0].T @ np.eye(shape[2])[component]
+            sums += statistics(fits, first_bins=outweighs_anchor)[0].T @ np.eye(shape[2])[component]
         return sums / rows
 
     def misfit(steps: Floats) -> Floats:
