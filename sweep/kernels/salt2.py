@@ -12,6 +12,7 @@ from sweep.kernels.salt2_minimize import Solver, at_limit, factorize, minimize, 
 from sweep.kernels.salt2_model import (
     AMPLITUDE,
     COLOUR,
+    FADING,
     MODEL_COLUMNS,
     NODES,
     T0,
@@ -130,11 +131,13 @@ def _start(
     for b in range(curve.used.size):
         if curve.used[b]:
             dimming = np.exp(-curve.dimming[b, NODES // 2])
-            for p in range(shape.shape[1]):
+            for p in range(curve.table.shape[1]):
                 total = 0.0
                 for j in range(NODES):
                     total += curve.table[b, p, j]
                 shape[b, p] = dimming * total
+            for p in range(curve.table.shape[1], shape.shape[1]):
+                shape[b, p] = shape[b, p - 1] * (1.0 - FADING * templates.phase_step)
     _search(curve, count, shape, templates.phase_start, 1.0 / templates.phase_step, peaks)
     span = (shape.shape[1] - 1) * templates.phase_step
     best, rough = 0.0, peaks[_STARTS]
@@ -143,7 +146,7 @@ def _start(
             break
         rough[T0], rough[AMPLITUDE], rough[X1], rough[COLOUR] = peaks[k, 1], np.log(peaks[k, 2]), 0.0, 0.0
         low = rough[T0] + templates.phase_start
-        first, stop = _window(curve, count, low - 0.5 * span, low + 1.5 * span)
+        first, stop = _window(curve, count, low - 0.2 * span, low + 1.2 * span)
         evaluate(templates, curve, first, stop, rough)
         gain = -minimize(templates, curve, first, stop, rough, solver, 0.05)
         for i in range(first, stop):
@@ -304,6 +307,8 @@ def fit(
     status = np.full(z.size, SKIPPED)
     results, covariance = np.full((z.size, RESULT_COLUMNS), np.nan), np.full((z.size, 4, 4), np.nan)
     most, bands, length = 0, templates.flux.shape[0], templates.flux.shape[2]
+    last_phase = templates.phase_start + (length - 1) * templates.phase_step
+    phases = max(phases[0], templates.phase_start), min(phases[1], last_phase)
     for n in range(z.size):
         most = max(most, starts[n + 1] - starts[n])
     curve = Curve(
@@ -327,7 +332,7 @@ def fit(
     solver = Solver(
         np.empty((9, 4)), np.empty((9, 4)), np.empty((4, 4)), np.empty(4), np.empty(4), np.empty(4)
     )
-    shape, peaks, theta = np.empty((bands, length)), np.empty((_STARTS + 1, 4)), np.empty(4)
+    shape, peaks, theta = np.empty((bands, 2 * length)), np.empty((_STARTS + 1, 4)), np.empty(4)
     usable, spread = np.empty(most, np.int64), np.empty((4, 4))
     for n in range(z.size):
         result = results[n]

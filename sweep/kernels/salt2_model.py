@@ -18,6 +18,9 @@ NODES = 8
 STEP, FINE_STEP = 0.005, 0.001
 #: Spacing of the errors in rest wavelength (Angstrom). It is SALT3's own, and that has sharp steps.
 ERROR_STEP = 10.0
+#: Past its last phase the model fades by this fraction a day, about as a SN Ia does. No result is fitted
+#: there, but a model that dropped to zero would drag t0 late to cover the points of a long tail.
+FADING = 0.022
 
 #: The parameters, in order. The amplitude is ln(x0).
 T0, AMPLITUDE, X1, COLOUR = range(4)
@@ -183,14 +186,19 @@ def evaluate(templates: Templates, curve: Curve, first: int, stop: int, theta: F
     for i in range(first, stop):
         out = curve.model[i]
         x = (curve.time[i] - theta[T0] - templates.phase_start) * rate
-        if not 0.0 <= x < last:
+        if not x >= 0.0:
             for k in range(MODEL_COLUMNS):
                 out[k] = 0.0
             continue
-        row = int(x)
+        row = int(min(x, last - 1))
         s = x - row
-        w0, w1, w2, w3 = _stencil(x, last)
-        if row == 0 or row == last - 1:
+        w0, w1, w2, w3 = _stencil(min(x, last), last)
+        if x >= last:
+            fading = FADING / rate
+            w0, w1, w2, w3 = 0.0, 0.0, np.exp(fading * (last - x)), 0.0
+            d0, d1, d2, d3 = 0.0, 0.0, -fading * w2, 0.0
+            e0, e1, e2, e3 = 0.0, 0.0, -fading * d2, 0.0
+        elif row == 0 or row == last - 1:
             d0, d1, d2, d3 = 0.0, -1.0, 1.0, 0.0
             e0, e1, e2, e3 = 0.0, 0.0, 0.0, 0.0
         else:
