@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -20,13 +21,27 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Sums may be reordered, which SIMD needs. NaN and infinity keep their meaning.
-OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    # Sums may be reordered, which SIMD needs. NaN and infinity keep their meaning.
+    "fastmath": {"reassoc", "contract", "nsz"},
+    # A call that is not inlined binds to whichever copy of the callee was loaded first. The copies
+    # round differently, so a fresh compilation would not match a cached one in the last bits.
+    "forceinline": True,
+}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use, and keep the machine code between runs."""
-    return _compile(function)
+    compiled = numba.njit(**OPTIONS)(function)
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path()) / "snia-sweep"
+    previous = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    numba.config.CACHE_DIR = str(root / _fingerprint(function.__module__.rpartition(".")[2]))  # type: ignore[attr-defined]
+    with suppress(RuntimeError):  # nowhere is writable: compile in every process
+        compiled.enable_caching()
+    numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
+    return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:
@@ -36,27 +51,6 @@ def helper(function: Function) -> Function:
     would cost more than a small function's arithmetic.
     """
     return cast(Function, numba.njit(**OPTIONS, _nrt=False, no_cfunc_wrapper=True)(function))
-
-
-def inlined(function: Function) -> Function:
-    """Compile a `helper` into its callers, so that a loop which calls it can still use SIMD."""
-    return cast(
-        Function, numba.njit(**OPTIONS, _nrt=False, no_cfunc_wrapper=True, forceinline=True)(function)
-    )
-
-
-def _compile(function: Function) -> Function:
-    compiled = numba.njit(**OPTIONS)(function)
-    root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path()) / "snia-sweep"
-    previous = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(root / _fingerprint(function.__module__.rpartition(".")[2]))
-    try:
-        compiled.enable_caching()
-    except RuntimeError:  # nowhere is writable: compile in every process
-        pass
-    finally:
-        numba.config.CACHE_DIR = previous
-    return cast(Function, compiled)
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sweep.kernels.compiler import Floats, Ints, helper, inlined, kernel
+from sweep.kernels.compiler import Floats, Ints, helper, kernel
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(4)
 _NEGLIGIBLE = 21.0  # nats below the peak
@@ -64,7 +64,7 @@ def fit_spline(w: Floats, y: Floats, spline: Floats) -> None:
         spline[i, 3] = (spline[i + 1, 2] - spline[i, 2]) / (3 * width)
 
 
-@inlined
+@helper
 def spline_at(spline: Floats, i: int, x: float) -> float:
     """The spline at a distance x beyond node i."""
     return spline[i, 0] + x * (spline[i, 1] + x * (spline[i, 2] + x * spline[i, 3]))
@@ -86,7 +86,7 @@ def fit_log_density(w: Floats, log_p: Floats, spline: Floats) -> float:
     return peak
 
 
-@inlined
+@helper
 def _judge(spline: Floats, i: int, centre: float, half: float) -> tuple[bool, bool]:
     """Whether a tile holds any mass, and whether it must be split for the quadrature to be exact."""
     c1 = abs(half * (spline[i, 1] + centre * (2 * spline[i, 2] + 3 * centre * spline[i, 3])))

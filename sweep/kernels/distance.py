@@ -20,9 +20,10 @@ _STEP = 0.01
 def _comoving(start: float, stop: float, w: float, om: float) -> float:
     """Integrate dz/E(z) over one short step in ln(1+z)."""
     half, total = 0.5 * (stop - start), 0.0
+    dark = max(1.0 - om, 0.0)  # the max keeps the compiler from expanding this into terms that cancel
     for k in range(3):
         x = start + half * (1.0 + _NODES[k])
-        total += _WEIGHTS[k] / np.sqrt(om * np.exp(x) + (1.0 - om) * np.exp((1.0 + 3.0 * w) * x))
+        total += _WEIGHTS[k] / np.sqrt(om * np.exp(x) + dark * np.exp((1.0 + 3.0 * w) * x))
     return half * total
 
 

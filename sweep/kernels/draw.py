@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from sweep.kernels.compiler import Ints, helper, inlined
+from sweep.kernels.compiler import Ints, helper
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-@inlined
+@helper
 def _scramble(x: np.uint64) -> np.uint64:
     """The output function of SplitMix64 (Steele, Lea and Flood 2014)."""
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -15,7 +15,7 @@ def _scramble(x: np.uint64) -> np.uint64:
     return x ^ (x >> np.uint64(31))
 
 
-@inlined
+@helper
 def _partner(stream: np.uint64, i: int, size: int) -> int:
     """Where step i of a Fisher-Yates shuffle reaches: uniform on i .. size - 1."""
     bits = _scramble(stream + np.uint64(i) * _GOLDEN) >> np.uint64(11)

@@ -7,7 +7,7 @@ offset is one more datum, in a spare bin where every cosmology predicts zero.
 
 import numpy as np
 
-from sweep.kernels.compiler import Floats, helper, inlined
+from sweep.kernels.compiler import Floats, helper
 from sweep.kernels.distance import LIGHT_SPEED
 from sweep.kernels.model import WIDTH, Model
 from sweep.kernels.sample import BINS, HELIO, KEEP, Sample, T, span
@@ -71,7 +71,7 @@ def reduce_sample(
     return chi2, mean_offset
 
 
-@inlined
+@helper
 def _set_datum(sums: Floats, b: int, t: float, r: float, weight: float) -> None:
     sums[_WRR, b] = weight * r * r
     for k in range(_WR):
@@ -81,24 +81,24 @@ def _set_datum(sums: Floats, b: int, t: float, r: float, weight: float) -> None:
         weight *= t
 
 
-@inlined
+@helper
 def cubic_of(cubics: Floats, b: int) -> Cubic:
     """Bin b of an array (4, WIDTH)."""
     return cubics[0, b], cubics[1, b], cubics[2, b], cubics[3, b]
 
 
-@inlined
+@helper
 def _against(sums: Floats, row: int, b: int, a: Cubic) -> float:
     return sums[row, b] * a[0] + sums[row + 1, b] * a[1] + sums[row + 2, b] * a[2] + sums[row + 3, b] * a[3]
 
 
-@inlined
+@helper
 def _weigh(sums: Floats, b: int, a: Cubic) -> Cubic:
     """sum W a(t) t^k for k = 0..3."""
     return _against(sums, 0, b, a), _against(sums, 1, b, a), _against(sums, 2, b, a), _against(sums, 3, b, a)
 
 
-@inlined
+@helper
 def _dot(a: Cubic, b: Cubic) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sweep.kernels.compiler import Floats, helper, inlined
+from sweep.kernels.compiler import Floats, helper
 from sweep.kernels.likelihood import chi2_polynomial
 from sweep.kernels.model import Model, entry_of, panel_extent, panel_of
 
@@ -13,6 +13,7 @@ LOG_P, OM_GIVEN_W, OM_VARIANCE = range(3)
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(14)
 _NEGLIGIBLE = 13.0  # nats below the peak
+_REMOTE = 2000.0  # nats below the peak, where an error of one is of no account even to a KLD
 
 
 class Prior(NamedTuple):
@@ -30,20 +31,20 @@ class _Local(NamedTuple):
     chi2: tuple[float, float, float, float, float, float, float]
 
 
-@inlined
+@helper
 def _local(sums: Floats, model: Model, node: int, om: float) -> _Local:
     panel = panel_of(om)
     centre, half = panel_extent(panel)
     return _Local(centre, half, chi2_polynomial(sums, model.table[entry_of(model, node, panel)]))
 
 
-@inlined
+@helper
 def _covers(local: _Local, om: float) -> bool:
     # A little beyond the panel, so that a search does not hop to and fro across an edge.
     return abs(om - local.centre) <= 1.25 * local.half
 
 
-@inlined
+@helper
 def _energy(local: _Local, prior: Prior, om: float) -> tuple[float, float, float, float, float]:
     """-log p and its first four derivatives by Om."""
     c, k = local.chi2, 1.0 / local.half
@@ -66,18 +67,24 @@ def _energy(local: _Local, prior: Prior, om: float) -> tuple[float, float, float
 def marginalize(sums: Floats, model: Model, prior: Prior, first: int, last: int, profile: Floats) -> None:
     """Fill `profile[:, first:last]` for those nodes of w."""
     mode = previous = prior.mean
+    lowest = np.inf
     for node in range(first, last):
         guess = mode if node < first + 2 else min(max(2 * mode - previous, 0.5 * mode), 0.5 * (1 + mode))
         previous = mode
         mode, local = _best_om(sums, model, prior, node, guess)
         f0, f1, f2, f3, f4 = _energy(local, prior, mode)
         skew, kurtosis = f3 * f3 / f2**3, f4 / f2**2
+        lowest = min(lowest, f0)
         clear_of_bounds = min(mode, 1 - mode) ** 2 * f2 > 2 * _NEGLIGIBLE
         if clear_of_bounds and skew + abs(kurtosis) < 0.05:
             # Laplace's method to second order, whose error is the square of these small terms.
             profile[LOG_P, node] = -f0 + 0.5 * np.log(2 * np.pi / f2) + 5 * skew / 24 - kurtosis / 8
             profile[OM_GIVEN_W, node] = mode - 0.5 * f3 / f2**2
             profile[OM_VARIANCE, node] = (1 + skew - 0.5 * kurtosis) / f2
+        elif f0 > lowest + _REMOTE:
+            width = 1.0 / (abs(f1) + np.sqrt(max(f2 / (2 * np.pi), 1.0)))
+            profile[LOG_P, node] = -f0 + np.log(width)
+            profile[OM_GIVEN_W, node], profile[OM_VARIANCE, node] = mode, width**2 / (2 * np.pi)
         else:
             reach = 1.0 / (abs(f1) / _NEGLIGIBLE + np.sqrt(max(f2, 1.0) / (2 * _NEGLIGIBLE)))
             mass, mean, spread = _integrate(sums, model, prior, node, local, mode, reach)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sweep.kernels.compiler import Floats, Ints, helper, inlined
+from sweep.kernels.compiler import Floats, Ints, helper
 from sweep.kernels.distance import REFERENCE_OM, REFERENCE_W, ascending_moduli, distance_modulus
 from sweep.kernels.sample import BINS
 
@@ -73,20 +73,20 @@ def empty_model(w: Floats, z_min: float, z_max: float) -> Model:
     )
 
 
-@inlined
+@helper
 def panel_of(om: float) -> int:
     """The panel that holds `om`."""
     logit = np.log((om + _MARGIN) / (1 - om + _MARGIN))
     return min(max(int((logit / _LOGIT_END + 1) * (PANELS / 2)), 0), PANELS - 1)
 
 
-@inlined
+@helper
 def panel_extent(panel: int) -> tuple[float, float]:
     """A panel's centre and half width."""
     return 0.5 * (OM_EDGES[panel + 1] + OM_EDGES[panel]), 0.5 * (OM_EDGES[panel + 1] - OM_EDGES[panel])
 
 
-@inlined
+@helper
 def entry_of(model: Model, node: int, panel: int) -> int:
     """Where the table holds one node of w and one panel of Om."""
     if model.slot[node, panel] == 0:

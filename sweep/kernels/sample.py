@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sweep.kernels.compiler import Floats, Ints, helper, inlined
+from sweep.kernels.compiler import Floats, Ints, helper
 
 BINS = 30
 LANES = 8
@@ -45,7 +45,7 @@ def empty_sample(size: int) -> Sample:
     return Sample(data, start, count, kept, loaded, slot)
 
 
-@inlined
+@helper
 def span(sample: Sample, b: int) -> tuple[np.uint64, np.uint64]:
     """The slots of bin b, padded to whole vectors. Unsigned, which spares a test for negative indices."""
     padded = (sample.count[b] + LANES - 1) // LANES * LANES

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sweep.kernels.compiler import Floats, helper, inlined
+from sweep.kernels.compiler import Floats, helper
 from sweep.kernels.sample import (
     BINS,
     COV_M_C,
@@ -62,13 +62,13 @@ class _Surface(NamedTuple):
     s: float
 
 
-@inlined
+@helper
 def residual(data: Floats, i: np.uint64, at: Nuisance) -> float:
     """An object's standardized magnitude less the reference modulus (mag)."""
     return data[Y, i] + at.alpha * data[X1, i] - at.beta * data[C, i]
 
 
-@inlined
+@helper
 def variance(data: Floats, i: np.uint64, at: Nuisance) -> float:
     """The variance of an object's distance modulus (mag^2)."""
     a, b = at.alpha, at.beta
@@ -77,7 +77,7 @@ def variance(data: Floats, i: np.uint64, at: Nuisance) -> float:
     return data[VAR_M, i] + stretch + colour - 2 * a * b * data[COV_X1_C, i] + at.sigint * at.sigint
 
 
-@inlined
+@helper
 def bin_offset(sample: Sample, b: int, at: Nuisance) -> tuple[float, float]:
     """The weighted mean residual of an occupied bin, and the sum of its weights."""
     data, weights, total = sample.data, 0.0, 0.0
@@ -124,7 +124,7 @@ def standardize(sample: Sample, bounds: Bounds, start: Nuisance) -> tuple[Nuisan
     return best, False
 
 
-@inlined
+@helper
 def _clip(value: float, ends: tuple[float, float]) -> float:
     return min(max(value, ends[0]), ends[1])
 
@@ -153,7 +153,7 @@ def _descend(sample: Sample, bounds: Bounds, at: Nuisance) -> tuple[Nuisance, _S
     return at, here, False
 
 
-@inlined
+@helper
 def _room(value: float, slope: float, ends: tuple[float, float], longest: float) -> tuple[float, float]:
     """The steps that a parameter may take. One that presses against its bound stays there."""
     if (value <= ends[0] + 1e-12 and slope > 0) or (value >= ends[1] - 1e-12 and slope < 0):
@@ -161,14 +161,14 @@ def _room(value: float, slope: float, ends: tuple[float, float], longest: float)
     return max(ends[0] - value, -longest), min(ends[1] - value, longest)
 
 
-@inlined
+@helper
 def _has_ridge(f: _Surface, room_a: tuple[float, float], room_b: tuple[float, float]) -> bool:
     """Whether both parameters are free and chi2 curves downward in some direction."""
     free = room_a[0] < room_a[1] and room_b[0] < room_b[1]
     return free and (f.aa <= 0 or f.aa * f.bb <= f.ab * f.ab)
 
 
-@inlined
+@helper
 def _downhill(
     f: _Surface, room_a: tuple[float, float], room_b: tuple[float, float], trust: float
 ) -> tuple[float, float]:
@@ -178,12 +178,12 @@ def _downhill(
     return _clip(scale * a * _ALPHA_STEP, room_a), _clip(scale * b * _BETA_STEP, room_b)
 
 
-@inlined
+@helper
 def _change(f: _Surface, da: float, db: float) -> float:
     return f.a * da + f.b * db + 0.5 * (f.aa * da * da + f.bb * db * db) + f.ab * da * db
 
 
-@inlined
+@helper
 def _along(slope: float, curvature: float, room: tuple[float, float]) -> float:
     if curvature > 0:
         return _clip(-slope / curvature, room)

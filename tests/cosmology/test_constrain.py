@@ -53,6 +53,10 @@ CASES = {
     "moderate Om prior": (USUAL, {"om_std": 0.05}),
     "flat Om prior": (both(anchor(n=50), fits(250)), {"om_std": 100.0}),
     "Om prior far from the truth": (USUAL, {"om_mean": 0.6}),
+    "piled against the prior's edge": (
+        both(anchor(n=50), fits(200, faint=2.5)),
+        {"alpha": 0.14, "beta": 3.1},
+    ),
     "narrow w prior": (USUAL, {"w_range": (-1.02, -0.98)}),
     "w prior that misses": (USUAL, {"w_range": (-0.5, 0.0)}),
 }

@@ -32,7 +32,7 @@ def test_the_kde_follows_the_posterior():
     np.testing.assert_allclose(found.chain.kde(w), exact.posterior(w), rtol=0.06)
 
 
-@pytest.mark.parametrize("w", [-1.05, -1.08])
+@pytest.mark.parametrize("w", [-1.02, -1.05])
 def test_divergences_between_chains_agree_with_the_quadrature(w, caplog):
     (exact0, found0), (exact, found) = sampled(), sampled(w, seed=1)
     curves = (np.array(each.log_posterior, ndmin=2) for each in (exact0, exact))

@@ -166,3 +166,13 @@ def test_the_real_pools_give_the_reference_ensemble(run, shared):
         assert float(ours["delta_w"].std()) == pytest.approx(row.delta_w_scatter, rel=0.25)
     assert np.abs(pulls).max() < 3.5
     assert np.sqrt(np.mean(np.square(pulls))) < 1.3
+
+
+def test_freshly_compiled_kernels_give_the_same_bits_as_cached_ones(cli, tmp_path):
+    (tmp_path / "spec.toml").write_text("trials = 2\nsample_sizes = [500]\n[surveys.ddf]\n")
+    for out in "fresh", "cached":
+        done = cli(
+            "run", "spec.toml", "--out", out, cwd=tmp_path, env={"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        )
+        assert ("Compiling" in done.stderr) == (out == "fresh")
+    assert sweep.open_cube(tmp_path / "fresh").identical(sweep.open_cube(tmp_path / "cached"))
