@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sweep.metrics.reduction import Reduction, contaminated
-from sweep.report.shown import case_name, counted, rate_name, survey_name, telling_rate
+from sweep.report.shown import case_name, counted, rate_name, signed, survey_name, telling_rate
 
 _LISTED = 8
 #: With fewer objects than this, the bootstrap cannot be trusted to know a class's tails.
@@ -20,11 +20,6 @@ def at_slab(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     return table[
         (table["survey"] == rows["survey"].iloc[0]) & (table["sample_size"] == rows["sample_size"].iloc[0])
     ]
-
-
-def signed(value: float, digits: int) -> str:
-    """With its sign, or a dash for NaN."""
-    return f"{value:+z.{digits}f}".replace("-", "−") if np.isfinite(value) else "–"
 
 
 def percent(value: float) -> str:
@@ -65,8 +60,8 @@ def findings(
     for survey, rows in slabs.items():
         perfect, mixed = rows.iloc[0], contaminated(rows)
         sentences = [
-            f"{survey_name(survey)}{' (emulated pool)' * pools[survey]['emulated']}: {perfect.sample_size:,} pure "
-            f"Ia give w = {signed(perfect.w_mean, 3)} with a width of σ = {perfect.w_std:.3f}, over "
+            f"{survey_name(survey)}{' (emulated pool)' * pools[survey]['emulated']}: {perfect.sample_size:,} "
+            f"pure Ia give w = {signed(perfect.w_mean, 3)} with a width of σ = {perfect.w_std:.3f}, over "
             f"{counted(perfect.trials, 'trial')}."
         ]
         if len(mixed):
@@ -94,11 +89,11 @@ def _verdict(slabs: Mapping[str, pd.DataFrame], verdicts: Mapping[str, str]) -> 
             "FoM3 shift w by different amounts, depending on the class of the contaminant."
         )
     if where("alike"):
-        return f"At the rate compared below, this sweep cannot tell the contaminants' classes apart in {where('alike')}."
+        return f"At the rate compared below, this sweep cannot tell the classes apart in {where('alike')}."
     if where("unknown"):
         return "The errors are unknown, so this sweep cannot say whether the contaminant's class matters."
     if verdicts:
-        return "With one class at a time, this sweep shows what the rate does to w, but not whether the class matters."
+        return "With one class, this sweep shows what the rate does to w, but not whether the class matters."
     return "This sweep has no contaminated case, so it shows the baselines alone."
 
 
@@ -155,8 +150,8 @@ def unfinished(reduction: Reduction) -> str:
     if done.all():
         return ""
     return (
-        f"This cube is unfinished: {int(done.sum()):,} of {done.size:,} trials are done, over all surveys and "
-        "sizes. Every number here comes from those alone. The same sweep run command resumes it."
+        f"This cube is unfinished: {int(done.sum()):,} of {done.size:,} trials are done, over all surveys "
+        "and sizes. Every number here comes from those alone. The same sweep run command resumes it."
     )
 
 
@@ -165,9 +160,10 @@ def cautions(reduction: Reduction, slabs: Mapping[str, pd.DataFrame]) -> list[st
     notes = []
     if emulated := [survey_name(survey) for survey in slabs if reduction.pools[survey]["emulated"]]:
         notes.append(
-            f"The pool is emulated for {_listed(emulated)}: its objects come from a statistical model, not from "
-            "fits. Its pool error counts emulated objects and leaves out the model's own error, so every "
-            "interval understates the real uncertainty. To publish, use fits (sweep fetch has the paper's)."
+            f"The pool is emulated for {_listed(emulated)}: its objects come from a statistical model, not "
+            "from fits. Its pool error counts emulated objects and leaves out the model's own error, so "
+            "every interval understates the real uncertainty. To publish, use fits (sweep fetch has the "
+            "paper's)."
         )
     for survey, rows in slabs.items():
         pool, name = reduction.pools[survey], survey_name(survey)
@@ -178,7 +174,8 @@ def cautions(reduction: Reduction, slabs: Mapping[str, pd.DataFrame]) -> list[st
             notes.append(f"{name}: the pool has no {_listed(absent, 'or')}, so the baselines leave them out.")
         if few := [c for c in contaminated(rows)["contaminant"].unique() if pool["counts"][c] < _FEW_OBJECTS]:
             notes.append(
-                f"{name}: the pool has under {_FEW_OBJECTS} objects of {_listed(few)}, too few for a sure pool error."
+                f"{name}: the pool has under {_FEW_OBJECTS} objects of {_listed(few)}, too few for a sure "
+                "pool error."
             )
         for flagged, meaning in (
             (

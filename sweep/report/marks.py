@@ -28,7 +28,7 @@ def cube_looks(reduction: Reduction) -> dict[str, Look]:
 
 def notice(text: str) -> Figure:
     """A figure that says why there is nothing to draw."""
-    figure = new_figure(0.6)
+    figure = Figure(figsize=(PAGE_WIDTH, 0.6))
     figure.text(0.5, 0.5, text, ha="center", va="center")
     return figure
 
@@ -60,14 +60,16 @@ def survey_title(reduction: Reduction, survey: str) -> str:
     return literal(survey_name(survey)) + " (emulated)" * reduction.pools[survey]["emulated"]
 
 
-def slab_title(reduction: Reduction, rows: pd.DataFrame, drawn: pd.DataFrame | None = None) -> str:
-    """The survey, size and trials of one slab's rows, and how many of its cases are not `drawn`."""
+def slab_title(reduction: Reduction, rows: pd.DataFrame, drawn: pd.DataFrame) -> str:
+    """The survey, size and trials of one slab's rows, the borrowed classes and the cases not `drawn`."""
     first, planned = rows.iloc[0], reduction.cube.sizes["trial"]
     trials = counted(planned, "trial")
     if (done := int(rows["trials"].max())) < planned:
         trials = f"{done:,} of {trials}"
     title = f"{survey_title(reduction, first.survey)}, N = {first.sample_size}, {trials}"
-    left_out = 0 if drawn is None else len(contaminated(rows)) - len(drawn)
+    borrowed = [c for c in drawn["contaminant"].unique() if c in reduction.pools[first.survey]["borrowed"]]
+    title += f"\nborrowed: {', '.join(borrowed)}" * bool(borrowed)
+    left_out = len(contaminated(rows)) - len(drawn)
     return title + f"\n{counted(left_out, 'more case')} in the tables" * (left_out > 0)
 
 
@@ -117,7 +119,8 @@ def draw_points(
 
     inside = (values >= low) & (values <= high)
     for (start, stop), width in zip(reversed(bands), (0.4 if crowd else 0.7, 1.9)[: len(bands)], strict=True):
-        lines(places[inside], start[inside].clip(min=low), stop[inside], color=look.color, linewidth=width)
+        ends = start[inside].clip(min=low), stop[inside].clip(max=high)
+        lines(places[inside], *ends, color=look.color, linewidth=width)
     start, stop = bands[-1] if bands else (values, values)
     for edge, caret, cut in zip((low, high), carets, (start < low, stop > high), strict=True):
         if (cut := cut & (inside | crowd)).any():

@@ -114,7 +114,7 @@ def posteriors(cube: Cube) -> Figure:
                 0.01, 0.99 - 0.07 * line, text, color=color, size=6.5, va="top", transform=axes.transAxes
             )
         axes.axvline(-1, **_TRUTH)
-        axes.set_title(marks.survey_title(reduction, survey), loc="left")
+        axes.set_title(f"{marks.survey_title(reduction, survey)}, one trial", loc="left")
         axes.set_ylabel("posterior density")
     panels[-1].set_xlabel("w")
     colors = [(literal(name), Line2D([], [], color=look[name].color)) for name in names]

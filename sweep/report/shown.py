@@ -80,3 +80,8 @@ def rate_name(rate: float) -> str:
 def counted(count: int, thing: str) -> str:
     """Such as "1 trial" and "2,000 trials"."""
     return f"{int(count):,} {thing}{'s' * (int(count) != 1)}"
+
+
+def signed(value: float, digits: int) -> str:
+    """With its sign, or a dash for NaN."""
+    return f"{value:+z.{digits}f}".replace("-", "\N{MINUS SIGN}") if np.isfinite(value) else "\N{EN DASH}"

@@ -13,11 +13,11 @@ import xarray as xr
 from sweep import metrics
 from sweep.metrics.reduction import Reduction
 from sweep.report import findings, paper_figures, trial_figures
-from sweep.report.findings import at_slab, budget_text, signed, with_interval
+from sweep.report.findings import at_slab, budget_text, with_interval
 from sweep.report.hubble_figure import hubble
 from sweep.report.page import Picture, Report, Section, Table
 from sweep.report.population import population_table, table_1
-from sweep.report.shown import by_survey, case_name, rate_name, survey_name
+from sweep.report.shown import by_survey, case_name, rate_name, signed, survey_name
 
 Slabs = Mapping[str, pd.DataFrame]
 
@@ -69,9 +69,9 @@ def _shifts(reduction: Reduction, slabs: Slabs, budgets: pd.DataFrame, size: int
         for name, limits in at_slab(budgets, rows).groupby("contaminant", sort=False)
     ]
     blocks: list[Any] = [
-        "The shift is the posterior mean of w less that of the pure sample in the same trial, and σ is the pure "
-        "sample's posterior width. Every ± and every range in brackets is a 95% interval from two errors: that "
-        "of a finite number of trials, and that of a finite pool.",
+        "The shift is the posterior mean of w less that of the pure sample in the same trial, and σ is the "
+        "pure sample's posterior width. Every ± and every range in brackets is a 95% interval from two "
+        "errors: that of a finite number of trials, and that of a finite pool.",
         Picture.of(
             "shifts",
             trial_figures.shifts(reduction, sample_size=size),
@@ -80,8 +80,8 @@ def _shifts(reduction: Reduction, slabs: Slabs, budgets: pd.DataFrame, size: int
         ),
     ]
     caption = (
-        "The contamination budget: the lowest rate at which the mean shift reaches a limit, on a straight line "
-        "between the computed rates and from no shift at a rate of zero."
+        "The contamination budget: the lowest rate at which the mean shift reaches a limit, on a straight "
+        "line between the computed rates and from no shift at a rate of zero."
     )
     budget = Table(caption, ["survey", "class", "0.5 σ", "1 σ"], lines, labels=2)
     return Section("Shifts and budgets", blocks + [budget] * bool(lines))
@@ -103,37 +103,40 @@ def _proxy(slabs: Slabs, tables: Mapping[str, pd.DataFrame]) -> Section:
             shares.append([survey_name(survey), rate_name(row.rate), str(row.cases), share, pairs])
     found = [
         Table(
-            "FoM3 against the mean damage, over the cases with one contaminant. A perfect proxy would have a rank "
-            "correlation of −1 and no pair the wrong way round. Pairs with equal FoM3 are not counted.",
+            "FoM3 against the mean damage, over the cases with one contaminant. A perfect proxy would have "
+            "a rank correlation of −1 and no pair the wrong way round. Pairs with equal FoM3 are not "
+            "counted.",
             ["survey", "damage", "cases", "rank correlation", "pairs the wrong way round"],
             rankings,
             labels=2,
         ),
         Table(
-            "At a fixed rate FoM3 is the same for every class. The class explains this share of the variance of the "
-            "shift; the rest is the scatter between trials. Pairs are tested at 95% for all at that rate together.",
+            "At a fixed rate FoM3 is the same for every class. The class explains this share of the "
+            "variance of the shift; the rest is the scatter between trials. Pairs are tested at 95% for all "
+            "at that rate together.",
             ["survey", "rate", "classes", "share of the variance", "pairs of classes that differ"],
             shares,
             labels=2,
         ),
     ]
     opening = (
-        "On these samples purity, accuracy and both figures of merit depend on the rate alone and rank the cases "
-        "alike, so FoM3 stands for all. Judging it takes at least two rates or two classes."
+        "On these samples purity, accuracy and both figures of merit depend on the rate alone and rank the "
+        "cases alike, so FoM3 stands for all. Judging it takes at least two rates or two classes."
     )
     return Section("FoM3 as a proxy", [opening, *(table for table in found if table.rows)])
 
 
 def _errors(reduction: Reduction, slabs: Slabs, size: int | None) -> Section:
     blocks: list[Any] = [
-        "More trials shrink the Monte Carlo error, but every trial draws on the same pool. The pool error, from a "
-        "bootstrap of each class, is how much the mean shift would change with another pool of the same size; the "
-        "anchor and the bias curve are held fixed. Once it is the larger, more trials add little.",
+        "More trials shrink the Monte Carlo error, but every trial draws on the same pool. The pool error, "
+        "from a bootstrap of each class, is how much the mean shift would change with another pool of the "
+        "same size; the anchor and the bias curve are held fixed. Once it is the larger, more trials add "
+        "little.",
         Picture.of(
             "convergence",
             trial_figures.convergence(reduction, sample_size=size),
-            "The two errors of the mean shift. The dotted line is for two independent pure samples (redrawn), the "
-            "noise floor of a design that does not pair its cases.",
+            "The two errors of the mean shift. The dotted line is for two independent pure samples "
+            "(redrawn), the noise floor of a design that does not pair its cases.",
         ),
     ]
     header = ["case", "FoM3", "mean shift", "Monte Carlo error", "pool error", "shift (σ)", "median shift"]
@@ -181,8 +184,9 @@ def _paper(reduction: Reduction, slabs: Slabs, size: int | None) -> Section:
     for number, survey in enumerate(slabs):
         figures[str(3 + number) if number < 2 else f"4-{number}"] = (
             partial(paper_figures.case_metrics, survey=survey, sample_size=size),
-            f"Every metric of each case in {survey_name(survey)}. {_QUANTILES} Pale bars are the mean width of the "
-            "constraint on w, grey for the pure sample; the blue line is w = −1. Arrows give values off the scale.",
+            f"Every metric of each case in {survey_name(survey)}. {_QUANTILES} Pale bars are the mean width "
+            "of the constraint on w, grey for the pure sample; the blue line is w = −1. Arrows give values "
+            "off the scale.",
         )
     figures["5"] = (
         partial(paper_figures.divergences, sample_size=size),
@@ -190,8 +194,9 @@ def _paper(reduction: Reduction, slabs: Slabs, size: int | None) -> Section:
     )
     figures["6"] = (
         partial(hubble, sample_size=size),
-        "The Hubble diagram and its residuals in one trial, with the anchor, and with each class at the lowest "
-        "rate. Carets mark values off the scale, and hollow points were removed by the outlier cut, if any.",
+        "The Hubble diagram and its residuals in one trial, with the anchor, and with each class at the "
+        "lowest rate. Carets mark values off the scale, and hollow points were removed by the outlier cut, "
+        "if any.",
     )
     pictures = [
         Picture.of(f"figure{number}", draw(reduction), f"Figure {number}. {caption}")

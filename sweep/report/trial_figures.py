@@ -3,6 +3,8 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -10,10 +12,10 @@ from matplotlib.patches import Patch
 from sweep import metrics
 from sweep.metrics.reduction import Cube, Reduction
 from sweep.report import marks, shown
-from sweep.report.style import GREY, log_axis, styled
+from sweep.report.style import GREY, Look, key, literal, log_axis, styled
 
 _MOST_RATES = 40
-_BAND = "#E4E4E4"
+_BAND = "#E8E8E8"
 
 
 @styled
@@ -48,24 +50,49 @@ def shifts(cube: Cube, *, sample_size: int | None = None) -> Figure:
         span = np.ptp(x) or 1.0
         axes.set(xlim=(x[0] - 0.12 * span, x[-1] + 0.12 * span), ylim=limits)
         # Classes at one rate stand side by side, so that their bars do not hide each other.
-        step = span * min(0.03, 0.2 / len(classes), 0.7 / (x.size * len(classes)))
+        step = span * min(0.015, 0.1 / len(classes), 0.5 / (x.size * len(classes)))
         axes.axhspan(-1, 1, color=_BAND, linewidth=0, zorder=0)
-        axes.axhspan(-0.5, 0.5, color="#CFCFCF", linewidth=0, zorder=0)
+        axes.axhspan(-0.5, 0.5, color="#D2D2D2", linewidth=0, zorder=0)
         for number, (name, block) in enumerate(classes):
             places = np.log10(block["rate"].to_numpy()) + (number - (len(classes) - 1) / 2) * step
             mean, low, high = block[names].to_numpy().T
+            mean = np.where((mean >= limits[0]) & (mean <= limits[1]), mean, np.nan)
             sound = (block["at_prior_edge"] == 0).to_numpy()
-            joined = np.where(sound & (mean >= limits[0]) & (mean <= limits[1]), mean, np.nan)
-            axes.plot(places, joined, color=look[name].color, linewidth=1)
+            axes.plot(places, np.where(sound, mean, np.nan), color=look[name].color, linewidth=1)
             marks.draw_points(axes, "y", places, mean, [(low, high)], look[name], sound)
         ticks = _apart(x, span / 7)
         axes.set_xticks(
             x[ticks], [f"{shown.rate_name(r)}\n{fom:.3f}" for r, fom in groups.iloc[ticks].items()]
         )
         axes.set(xlabel="contamination rate and FoM₃", ylabel="mean shift in w (σ)")
-    band = {"within 0.5 σ and 1 σ": Patch(facecolor="#CFCFCF", edgecolor=_BAND, linewidth=3)}
-    marks.class_legend(figure, reduction, drawn.values(), **band)
+    _list_off_scale([axes for (axes,) in stacks], list(drawn.values()), limits, look)
+    more: dict[str, Artist] = {"0.5 σ and 1 σ": Patch(facecolor="#D2D2D2", edgecolor=_BAND, linewidth=3)}
+    if (every.loc[every["delta_w"].between(*limits), "at_prior_edge"] > 0).any():
+        more["some trials run away"] = key(Look(GREY, "o"), markerfacecolor="white")
+    marks.class_legend(figure, reduction, drawn.values(), **more)
     return figure
+
+
+def _list_off_scale(
+    panels: list[Axes], drawn: list[pd.DataFrame], limits: tuple[float, float], look: dict[str, Look]
+) -> None:
+    """Write the shifts that are beyond the limits into margins below and above, one line for each class."""
+    line, ends = 0.055 * np.ptp(limits), list(limits)
+    for side, (sign, arrow) in enumerate(((-1, "▼"), (1, "▲"))):
+        for axes, rows in zip(panels, drawn, strict=True):
+            beyond = rows[sign * (rows["delta_w"] - limits[side]) > 0].groupby("contaminant", sort=False)
+            for number, (name, block) in enumerate(beyond, start=1):
+                x, y = np.log10(block["rate"].to_numpy()), limits[side] + sign * (number - 0.3) * line
+                for i in _apart(x, np.ptp(axes.get_xlim()) / 4):
+                    text = f"{literal(name)} {shown.signed(block['delta_w'].iloc[i], 0)}"
+                    align = "right" if x[i] > np.mean(axes.get_xlim()) else "left"
+                    style = {"color": look[name].color, "size": 6.5, "va": "center", "in_layout": False}
+                    text = f"{text} {arrow}" if align == "right" else f"{arrow} {text}"
+                    axes.text(x[i], y, text, ha=align, **style)
+                ends[side] = sign * max(sign * ends[side], sign * y + 0.8 * line)
+    for axes in panels:
+        ticks = [tick for tick in axes.get_yticks() if limits[0] <= tick <= limits[1]]
+        axes.set(yticks=ticks, ylim=ends)
 
 
 def _apart(positions: np.ndarray, gap: float) -> list[int]:
@@ -92,7 +119,7 @@ def convergence(cube: Cube, *, sample_size: int | None = None) -> Figure:
     figure, stacks = marks.survey_panels(len(slabs), (2.4,))
     for (axes,), (survey, rows) in zip(stacks, drawn.items(), strict=True):
         size, trials = slabs[survey]["sample_size"].iloc[0], slabs[survey]["trials"].max()
-        rate = "".join(f", {shown.rate_name(rate)} contamination" for rate in rows["rate"][:1])
+        rate = "".join(f", at {shown.rate_name(rate)}" for rate in rows["rate"][:1])
         axes.set_title(f"{marks.survey_title(reduction, survey)}, N = {size}{rate}")
         if trials < 2:
             marks.leave_empty([axes], "Only one trial")
@@ -104,11 +131,13 @@ def convergence(cube: Cube, *, sample_size: int | None = None) -> Figure:
         floor = slab[slab["classifier"] == "redrawn"]
         for name, curve in mixed.groupby("contaminant", sort=False):
             axes.plot(curve["trials"], curve["mc_error"], markersize=3, linewidth=0.9, **look[name]._asdict())
-            axes.axhline(curve["pool_error"].iloc[0], color=look[name].color, linestyle="--", linewidth=0.8)
+            style = {"linestyle": "--", "linewidth": 0.8, "markevery": [-1], "markerfacecolor": "white"}
+            pool_error = curve["pool_error"].iloc[[0, -1]]
+            axes.plot([1, trials * 1.3], pool_error, markeredgewidth=0.7, **style, **look[name]._asdict())
         axes.plot(floor["trials"], floor["mc_error"], color="black", linestyle=":", marker=".")
         errors = [*mixed["mc_error"], *mixed["pool_error"], *floor["mc_error"]]
-        axes.set(xlim=(slab["trials"].min() / 1.3, trials * 1.3), ylim=marks.log_padded(errors))
-        axes.set(xlabel="trials", ylabel="standard error of the mean shift in w")
+        axes.set(xlim=(slab["trials"].min() / 1.3, trials * 1.5), ylim=marks.log_padded(errors))
+        axes.set(xlabel="trials", ylabel="error of the mean shift in w")
         log_axis(axes, "x")
         log_axis(axes, "y")
     lines = {
