@@ -2,6 +2,7 @@
 
 from sweep.report.hubble_figure import hubble
 from sweep.report.paper_figures import case_metrics, classification, divergences, posteriors
+from sweep.report.scores import score_curves, score_ranking
 from sweep.report.trial_figures import convergence, shifts
 
 __all__ = [
@@ -11,5 +12,7 @@ __all__ = [
     "divergences",
     "hubble",
     "posteriors",
+    "score_curves",
+    "score_ranking",
     "shifts",
 ]

@@ -10,9 +10,9 @@ from sweep.kernels.compiler import Floats, Ints, helper, kernel
 
 
 class Draws(NamedTuple):
-    """Population t is the rows `index[ends[t]:ends[t + 1]]`, of which the first `anchor_size` always stay."""
+    """Population t is the rows `drawn[ends[t]:ends[t + 1]]`, of which the first `anchor_size` always stay."""
 
-    index: Ints
+    drawn: Ints
     ends: Ints
     anchor_size: int
 
@@ -43,7 +43,7 @@ def score_draws(
     tally = np.empty((thresholds.size + 1, 3), np.int64)
     anchor = draws.anchor_size
     for t in range(results.shape[0]):
-        drawn = draws.index[draws.ends[t] : draws.ends[t + 1]]
+        drawn = draws.drawn[draws.ends[t] : draws.ends[t + 1]]
         for i in range(anchor):
             order[i] = drawn[i]
         size = anchor

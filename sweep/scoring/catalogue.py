@@ -1,13 +1,12 @@
 """A pool as scoring needs it: prepared as for a sweep, with each object's row in the user's table."""
 
 import os
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sweep.engine.identity import flatten
@@ -17,11 +16,12 @@ from sweep.pools.pool import IA
 from sweep.pools.prepare import prepare
 from sweep.pools.read import builtin_name, read_objects, uses_distances
 from sweep.progress import log
+from sweep.scoring.matching import Matcher, positions
 from sweep.scoring.population import Population, class_counts
 from sweep.scoring.settings import Scoring
 from sweep.spec import BUILTIN, Analysis, Survey
 
-PoolSource = str | os.PathLike[str] | pd.DataFrame
+PoolSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 #: Below this redshift an object without a score may be of a spectroscopic anchor.
 LOW_Z = 0.12
@@ -61,6 +61,9 @@ class Catalogue:
     def __init__(self, source: PoolSource, settings: dict[str, Any], *, as_observed: bool = False) -> None:
         given = {key: value for key, value in settings.items() if value is not None}
         survey = {key: given.pop(key) for key in list(given) if key in Survey.model_fields}
+        if unknown := given.keys() - Analysis.model_fields.keys():
+            keys = ", ".join(key for key in (*Survey.model_fields, *Analysis.model_fields) if key != "pool")
+            raise SweepError(f"unknown setting {unknown.pop()!r}; the settings are {keys}")
         self.analysis = Analysis(**given)
         builtin = builtin_name(source)
         self.source = Path(source) if isinstance(source, str) and not builtin else source
@@ -98,6 +101,11 @@ class Catalogue:
                 f"{self.name}: MUERR_FINAL is already inflated for likely contaminants, "
                 "so classifiers will seem to differ less than they do."
             )
+
+    @cached_property
+    def matcher(self) -> Matcher:
+        """Finds the rows of `table` by ID."""
+        return Matcher(self.table)
 
     def identity(self) -> dict[str, Any]:
         """The settings, and hashes of the tables, that decide the prepared pool."""
@@ -147,14 +155,11 @@ class Catalogue:
         codes = classes.codes.to_numpy()[scored.judged]
         members = {str(name): scored.judged[codes == code] for code, name in enumerate(classes.categories)}
         available = {name: rows.size for name, rows in members.items() if rows.size}
-        counts, notes = class_counts(self.pool.population, available, scoring.sample_size)
+        proportions = dict(self.pool.population)
+        if self.survey.population is None and IA in proportions:
+            proportions[IA] -= scored.anchor.size - self.pool.anchor_size  # an anchor within the table
+        counts, notes = class_counts(proportions, available, scoring.sample_size)
         return Population(scored.anchor, members, counts, scoring.seed), notes
-
-
-def positions(labels: Any, among: Any) -> Ints:
-    """Where each label first occurs in `among`, or -1."""
-    found = pc.index_in(pa.array(labels, pa.large_string()), pa.array(among, pa.large_string()))
-    return np.asarray(found.fill_null(-1), dtype=np.int64)
 
 
 def _distinct(ids: pd.Series) -> pd.Series:

@@ -11,15 +11,13 @@ import numpy as np
 import pandas as pd
 
 from sweep.errors import SweepError
-from sweep.kernels.compiler import Floats, Ints
+from sweep.kernels.compiler import Floats
 from sweep.pools.columns import ALIASES
 from sweep.progress import log
-from sweep.scoring.catalogue import Catalogue, positions
+from sweep.scoring.catalogue import Catalogue
+from sweep.scoring.matching import coverage
 from sweep.scoring.predictions import named_columns, prob_columns, read_probabilities, sole_column
 from sweep.tables import Table, open_table
-
-#: Rows of the pool that share an ID are one supernova if their redshifts are this close.
-_SAME_Z = 0.01
 
 
 def join(
@@ -43,12 +41,11 @@ def join(
         if _is_table(source)
     }
     chosen = _choose(list(tables.values()), wanted)
-    matcher = Matcher(catalogue.table) if tables else None
     found: list[tuple[list[str], Floats]] = []
     for n, (name, source) in enumerate(sources):
-        if matcher and n in tables:
+        if n in tables:
             table, columns = tables[n], chosen.pop(0)
-            values = matcher.align(table, read_probabilities(table, columns, label), columns)
+            values = catalogue.matcher.align(table, read_probabilities(table, columns, label), columns)
             found += [
                 (_names(name, source, c, len(columns)), v) for c, v in zip(columns, values.T, strict=True)
             ]
@@ -59,109 +56,55 @@ def join(
 
 def from_array(catalogue: Catalogue, values: Any, name: str, ia_label: str | None = None) -> Floats:
     """An array has one value for each row of the pool. A Series goes by its index: IDs, or the pool's own."""
-    size = len(catalogue.table)
-    if np.ndim(values) != 1:
+    cells, size = np.asarray(values), len(catalogue.table)
+    if cells.ndim != 1 or not cells.size:
         raise SweepError(
-            f"{name}: expected one value for each object, not shape {np.shape(values)}; "
+            f"{name}: expected one value for each object, not shape {cells.shape}; "
             "of predict_proba's output, pass only the column for Ia"
         )
-    if not isinstance(values, pd.Series) and len(values) != size:
+    if not isinstance(values, pd.Series) and cells.size != size:
         raise SweepError(
-            f"{name}: {len(values):,} values for a pool of {size:,} rows; "
+            f"{name}: {cells.size:,} values for a pool of {size:,} rows; "
             "give one for each row, with NaN for no score, or a Series indexed by ID"
         )
-    index = values.index if isinstance(values, pd.Series) else None
-    cells = np.asarray(values)
-    if cells.dtype.kind in "fb" and ia_label is None and cells.size and 0 <= cells.min() <= cells.max() <= 1:
+    plain = cells.dtype.kind in "fb" and ia_label is None and not np.ma.isMaskedArray(values)
+    if plain and 0 <= np.fmin.reduce(cells) <= np.fmax.reduce(cells) <= 1:
         probabilities = cells.astype(float, copy=False)  # spares a training loop the cost of a table
     else:
         frame = pd.DataFrame({"the prediction": pd.Series(values).array})
         probabilities = read_probabilities(open_table(frame, name=name), list(frame), ia_label)[:, 0]
-    if index is None:
-        return probabilities
+    return (
+        _by_index(catalogue, probabilities, values.index, name)
+        if isinstance(values, pd.Series)
+        else probabilities
+    )
 
-    own = catalogue.source.index if isinstance(catalogue.source, pd.DataFrame) else pd.RangeIndex(size)
+
+def _by_index(catalogue: Catalogue, probabilities: Floats, index: pd.Index, name: str) -> Floats:
+    size, has_index = len(catalogue.table), isinstance(catalogue.source, pd.DataFrame)
+    own = catalogue.source.index if has_index else pd.RangeIndex(size)
     names_ids = str(index.name).lower() in map(str.lower, ALIASES["id"])
+    if not names_ids and index.equals(own):
+        return probabilities
     if names_ids or not (pd.api.types.is_numeric_dtype(index) or index.isin(own).all()):
         ids = open_table(pd.DataFrame({"id": index}), name=name)
-        return Matcher(catalogue.table).align(ids, probabilities[:, None], ["the values"])[:, 0]
-    if index.equals(own):
-        return probabilities
-    if not (own.is_unique and index.is_unique) or (rows := own.get_indexer(index)).min(initial=0) < 0:
+        return catalogue.matcher.align(ids, probabilities[:, None], ["the Series"])[:, 0]
+
+    advice = "if it holds IDs, say so with .rename_axis('id')"
+    if not (own.is_unique and index.is_unique) or (rows := own.get_indexer(index)).min() < 0:
+        raise SweepError(f"{name}: the index does not pick out rows of the pool; {advice}")
+    if not has_index and catalogue.matcher.has_all(index):
         raise SweepError(
-            f"{name}: the index does not pick out rows of the pool; if it holds IDs, use .rename_axis('id')"
+            f"{name}: the index could be IDs or rows; {advice}, or else pass the pool as a DataFrame"
         )
-    if index.equals(pd.RangeIndex(len(index))) and isinstance(index, pd.RangeIndex):
+    if isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index))):
         raise SweepError(
-            f"{name}: {len(index):,} values are only numbered from 0, and the pool's {size:,} rows are not; "
-            "index the Series by ID"
+            f"{name}: {len(index):,} values are only numbered from 0, which does not say which of the "
+            f"pool's {size:,} rows they are for; index the Series by ID"
         )
     aligned = np.full(size, np.nan)
     aligned[rows] = probabilities
     return aligned
-
-
-class Matcher:
-    """Joins tables of predictions to a pool's rows by ID."""
-
-    def __init__(self, table: pd.DataFrame) -> None:
-        self._ids = table["id"]
-        self._keys = _keys(self._ids)
-        self._first = positions(self._keys, self._keys)
-        self._ambiguous = _ambiguous(table, self._first)
-
-    def align(self, table: Table, values: Floats, columns: Sequence[str]) -> Floats:
-        """Turn `values`, shape (the table's rows, columns), into (the pool's rows, columns)."""
-        id_column = table.require("the object's ID", *ALIASES["id"])
-        ids = table.read(text=[id_column])[id_column]
-        rows = np.where(ids == "", -1, positions(_keys(ids), self._keys))
-        matched, size = rows >= 0, self._first.size
-        if not matched.any():
-            raise SweepError(
-                f"{table.name}: no {id_column} is in the pool; "
-                f"its IDs are like {ids.iloc[0]!r}, and the pool's like {self._ids.iloc[0]!r}"
-            )
-        aligned = np.empty((size, len(columns)))
-        for n, column in enumerate(columns):
-            used = matched & ~np.isnan(values[:, n])
-            counts = np.bincount(rows[used], minlength=size)
-            with np.errstate(invalid="ignore"):
-                means = np.bincount(rows[used], values[used, n], size) / counts
-            aligned[:, n] = np.where(self._ambiguous, np.nan, means[self._first])
-            if several := np.count_nonzero(counts > 1):
-                log.warning(
-                    f"{table.name}: {several:,} objects have several rows, and take their mean {column}."
-                )
-            log.info(f"{table.name}: {_coverage(column, aligned[:, n])}")
-        if unmatched := np.count_nonzero(~matched):
-            log.warning(f"{table.name}: {unmatched:,} of {rows.size:,} rows match no object in the pool.")
-        if shared := np.count_nonzero(self._ambiguous & np.isin(self._first, rows)):
-            log.warning(f"{table.name}: {shared:,} objects share an ID with another, and count as unscored.")
-        return aligned
-
-
-def _keys(ids: pd.Series) -> pd.Series:
-    """One spelling for 29913, 000029913, plasticc_000029913 and b'29913'."""
-    keys = ids.astype("string[pyarrow]").str.lower()
-    spelled = keys.str.startswith(("0", "plasticc_", "b'")).any()
-    if spelled:
-        keys = keys.str.replace(r"^b'(.*)'$", r"\1", regex=True)
-        keys = keys.str.replace(r"^(?:plasticc_)?0*(\d+)$", r"\1", regex=True)
-    return keys
-
-
-def _ambiguous(table: pd.DataFrame, first: Ints) -> np.ndarray:
-    """The rows whose ID also belongs to another object, rather than to another fit of the same one."""
-    z = table["z"].to_numpy()
-    differs = np.abs(z - z[first]) > _SAME_Z
-    if "class" in table:
-        codes = table["class"].cat.codes.to_numpy()
-        differs |= codes != codes[first]
-    return np.isin(first, first[differs])
-
-
-def _coverage(column: str, values: Floats) -> str:
-    return f"{column} scores {np.count_nonzero(~np.isnan(values)):,} of the pool's {values.size:,} rows."
 
 
 def _in_pool(catalogue: Catalogue, wanted: list[str], ia_label: str | None) -> dict[str, Floats]:
@@ -173,7 +116,7 @@ def _in_pool(catalogue: Catalogue, wanted: list[str], ia_label: str | None) -> d
         )
     found = dict(zip(columns, read_probabilities(table, columns, ia_label).T, strict=True))
     for column, values in found.items():
-        log.info(f"{catalogue.name}: {_coverage(column, values)}")
+        log.info(f"{catalogue.name}: {coverage(column, values)}")
     return found
 
 

@@ -22,10 +22,9 @@ _PROBABILITIES = (
 )
 #: Hard labels, which are used only where there is no probability.
 _LABELS = ("pred_class", "predicted_class", "prediction", "predicted", "pred", "label")
-_OTHER_CLASS = re.compile(r"(n|no[nt]_?)(sn)?ia|cc|other")
+_OTHER_CLASS = re.compile(r"(n|no[nt][_ -]?)(sn)?ia|cc|other")
 _PLASTICC = (6, 15, 16, 42, 52, 53, 62, 64, 65, 67, 88, 90, 92, 95)
 _MARKS = (-9, -99, -999, -9999, -888)
-_TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _MOST_LABELS = 100
 #: With more than this share of its values outside 0 to 1, a column is on some other scale.
 _MOST_OUTSIDE = 0.25
@@ -93,7 +92,7 @@ def read_probabilities(table: Table, columns: Sequence[str], ia_label: str | Non
     except SweepError:
         if len(columns) > 1:
             return np.hstack([read_probabilities(table, [column], ia_label) for column in columns])
-        labels = _from_names(table.read(text=columns)[columns[0]], ia_label)
+        labels = _from_names(table.read(text=columns)[columns[0]], table.name, ia_label)
         if labels is None:
             raise
         return labels[:, None]
@@ -122,22 +121,34 @@ def _rescaled(classes: pd.DataFrame, column: str, source: str) -> pd.Series:
     return classes[column].mask(off, classes[column] / total)
 
 
-def _from_names(cells: pd.Series, ia_label: str | None) -> Floats | None:
-    """Hard labels that are words, or None if these are not."""
+def _from_names(cells: pd.Series, source: str, ia_label: str | None) -> Floats | None:
+    """Hard labels that are words, or None if the column is rather one of numbers with a bad cell."""
     codes, labels = cells.factorize()
-    if len(labels) > _MOST_LABELS:
+    if len(labels) > _MOST_LABELS or labels.str.fullmatch(r"-?\d*[.,]\d+").any():
         return None
-    meanings = []
-    for label in labels:
-        if label.lower() in (*BLANKS, "unknown", "?", *map(str, _MARKS)):
-            meanings.append(np.nan)
-        elif re.fullmatch(r"\d*[.,]\d+", label):
-            return None
-        elif ia_label is not None and ia_label.lower() in labels.str.lower():
-            meanings.append(float(label.lower() == ia_label.lower()))
-        else:
-            meanings.append(_TRUTHS.get(label.lower(), float(class_name(label) == IA)))
-    return np.array(meanings)[codes] if 1.0 in meanings else None
+    words = labels.str.normalize("NFKC").str.lower().str.rstrip(".")
+    missing = words.isin([*BLANKS, "unknown", "?", *map(str, _MARKS)])
+    if ia_label is not None and ia_label.lower() in words:
+        is_ia = words == ia_label.lower()
+    else:
+        names = words.map(class_name)
+        is_ia = (names == IA) | words.isin(["true", "yes"])
+        known = missing | is_ia | names.isin(CLASSES) | words.isin(["false", "no"])
+        strange = [
+            label
+            for label, word in zip(labels[~known], words[~known], strict=True)
+            if not _OTHER_CLASS.fullmatch(word)
+        ]
+        if not is_ia.any():
+            listed = ", ".join(map(repr, labels[:8]))
+            raise SweepError(
+                f"{source}: {cells.name} holds labels ({listed}); say which means Ia with --ia-label"
+            )
+        if strange:
+            log.warning(
+                f"{source}: these labels in {cells.name} count as no Ia: {', '.join(map(repr, strange))}."
+            )
+    return np.where(missing, np.nan, is_ia)[codes]
 
 
 def _from_numbers(table: Table, cells: pd.Series, ia_label: str | None) -> Floats:

@@ -1,6 +1,7 @@
 """Score one array of probabilities at a time, fast enough for a training loop."""
 
 import math
+import re
 import threading
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -152,7 +153,7 @@ class Scorer:
         """Minus `Score.rmse`: pass this method as ``scoring=`` to a scikit-learn search.
 
         `features` must be a DataFrame indexed by ID or as the pool is, so that a fold's objects are
-        known. The estimator's class for Ia is "Ia" or, among two, True or 1. `labels` is not used.
+        known. The estimator's class for Ia is "Ia" or, among two, True or 1. `labels` only check the rows.
         """
         if not isinstance(features, pd.DataFrame):
             raise SweepError("the features must be a DataFrame, indexed by ID or as the pool is")
@@ -163,8 +164,22 @@ class Scorer:
                 f"none of the estimator's classes {[str(c) for c in classes]} is {IA!r}; "
                 f"train on names, or on True for {IA}"
             )
-        probabilities = estimator.predict_proba(features)[:, ia[0] if ia else 1]
-        return -self(pd.Series(probabilities, features.index)).rmse
+        column = ia[0] if ia else 1
+        # As a plain index, since a fold may be the pool's first rows.
+        index = pd.Index(features.index.to_numpy(), name=features.index.name)
+        if labels is not None:
+            self._check_rows(pd.Series(np.asarray(labels) == classes[column], index))
+        return -self(pd.Series(estimator.predict_proba(features)[:, column], index)).rmse
+
+    def _check_rows(self, called_ia: pd.Series) -> None:
+        """An index that was reset still picks out rows, but the wrong ones."""
+        catalogue = self._catalogue
+        is_ia = catalogue.is_ia[catalogue.on_objects(from_array(catalogue, called_ia, "the labels")) == 0]
+        if 2 * is_ia.sum() > is_ia.size:
+            raise SweepError(
+                f"most objects that the labels call no {IA} are {IA} in the pool; "
+                f"the features must keep the pool's index, and {IA} must be the class True or 1"
+            )
 
     def _prepare(self, has_score: NDArray[np.bool_]) -> _Trials:
         key = np.packbits(has_score).tobytes()
@@ -175,7 +190,7 @@ class Scorer:
         population, notes = catalogue.population(scored, self._scoring)
         # Each kind of note once, though every fold of a search has its own numbers.
         for note in scored.notes + notes:
-            if (kind := "".join(filter(str.isalpha, note))) not in self._told:
+            if (kind := re.sub(r"[\d,]+|of class .*", "", note)) not in self._told:
                 self._told.add(kind)
                 log.warning(f"{catalogue.name}: {note}")
 
