@@ -1,7 +1,6 @@
 """Fit the built-in pools' parameters to the real SALT2 fits. docs/pools.md describes the model.
 
-sweep fetch --out plasticc
-python scripts/fit_builtin_pools.py plasticc
+Run `sweep fetch --out plasticc`, then `python scripts/fit_builtin_pools.py plasticc`.
 """
 
 import argparse
@@ -41,7 +40,7 @@ ROWS_PER_COMPONENT = 80
 #: curve with the anchor, so they are too important to be left to the tails of distant components.
 HANDOVER = (0.1, 0.3)
 NEARBY_COMPONENTS = 4
-#: Below this redshift both surveys find every Ia, whatever its brightness.
+#: Below this redshift Ia are far brighter than either survey's limit.
 COMPLETE_Z = 0.2
 #: No component stands for fewer real objects than this, and a class with fewer is borrowed.
 MIN_ROWS = 25
@@ -154,7 +153,7 @@ def fit_class(fits: pd.DataFrame, label: str) -> Mixture:
 def levelled(fits: pd.DataFrame) -> pd.DataFrame:
     """Give the Ia below `COMPLETE_Z` one mean residual at every redshift.
 
-    Nothing is missed so nearby, so any trend is the noise of a few dozen objects. A pool
+    Nothing is too faint so nearby, so any trend is the noise of a few dozen objects. A pool
     twenty times the size would repeat that noise until it outweighed the anchor in the bias curve.
     """
     nearby = selected(fits[(fits["class"] == IA) & (fits["z"] < COMPLETE_Z)])

@@ -79,7 +79,7 @@ def _generate(name: str, sizes: dict[str, int]) -> pd.DataFrame:
             start += component.size
     serials = pa.array(np.arange(1, total + 1)).cast(pa.string())
     columns = {
-        "id": pd.array(pc.binary_join_element_wise(name, serials, "-"), dtype="string[pyarrow]"),
+        "id": pc.binary_join_element_wise(name, serials, "-").to_pandas(),
         "class": pd.Categorical(list(sizes), categories=list(sizes)).repeat(list(sizes.values())),
         "field": pd.Categorical([name.upper()]).repeat(total),
         "z": numbers.pop("z"),
