@@ -1,7 +1,7 @@
 """Measure the claims of Malz et al. on the real pools, and print the tables of docs/paper.md.
 
-    sweep fetch --out real
-    python scripts/paper_claims.py real/real.toml --out paper
+    sweep fetch
+    python scripts/paper_claims.py plasticc/real.toml --out paper
 
 The cubes stay in the output folder, so a second run resumes.
 """

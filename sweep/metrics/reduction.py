@@ -81,7 +81,7 @@ class Reduction:
     def means(self) -> pd.DataFrame:
         """`summary`, with the `purity` of each case, in the order of the cube's surveys and sizes."""
         table = summary(self.cube, also=("purity", "realistic"))
-        order = table["survey"].map({name: n for n, name in enumerate(self.cube["survey"].values)})
+        order = table["survey"].map({name: n for n, name in enumerate(self.cube.indexes["survey"])})
         table = table.iloc[np.lexsort((table["sample_size"], order))].reset_index(drop=True)
         return table[LABELS + [name for name in table if name not in LABELS]]
 
@@ -174,7 +174,7 @@ class Reduction:
         """One variable's finished trials for the rows of one slab, shape (cases, trials)."""
         index = self.cube.indexes
         survey, size = (index[axis].get_loc(rows[axis].iloc[0]) for axis in SLAB)
-        done = np.asarray(self.cube["done"].values[survey, size], bool)
+        done = np.asarray(self.cube["done"])[survey, size]
         baseline = rows["classifier"].notna()
         places = {
             BASELINES: [self.cube[BASELINES].indexes["classifier"].get_indexer(rows["classifier"][baseline])],
@@ -252,7 +252,9 @@ def _columns(found: dict[str, dict[str, Floats]], index: pd.Index) -> pd.DataFra
     wanted |= {"delta_w_std": ("delta_w", "std")}
     wanted |= {f"{name}_mc_error": (name, "mc_error") for name in ("kld", "emd")}
     wanted |= {f"{name}_{level}": (name, level) for name in SPREAD for level in QUANTILES}
-    columns = {column: found[name][part] if found else [] for column, (name, part) in wanted.items()}
+    columns: dict[str, Any] = {
+        column: found[name][part] if found else [] for column, (name, part) in wanted.items()
+    }
     return pd.DataFrame(columns, index=index, dtype=float)
 
 

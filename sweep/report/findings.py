@@ -24,7 +24,7 @@ def at_slab(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
 
 def percent(value: float) -> str:
     """A share, to two figures."""
-    return f"{100 * value:.{2 if value < 0.995 else 3}g}%"
+    return f"{100 * value:#.2g}%" if 0 < value < 0.0995 else f"{value:.0%}"
 
 
 def with_interval(row: Any) -> str:
@@ -40,7 +40,7 @@ def budget_text(row: Any) -> str:
     """A row of `budgets`."""
     if row.status == "not reached":
         doubt = f" (may be as low as {percent(row.low)})" * bool(row.low < row.rate_below)
-        return f"not by {percent(row.rate_below)}{doubt}"
+        return f"not by {rate_name(row.rate_below)}{doubt}"
     if row.status == "bracketed":
         low, high = np.fmin(row.low, row.rate_below), np.fmax(row.high, row.rate_above)
         if np.isfinite(high):
@@ -141,12 +141,12 @@ def _budget(budgets: pd.DataFrame) -> str:
     if reached.empty:
         return "No class shifts w by 1 σ on average at the rates computed."
     row = min(reached.itertuples(), key=lambda row: np.fmin(row.rate, row.rate_above))
-    return f"The lowest rate for a shift of 1 σ is that of {row.contaminant}: {budget_text(row)}."
+    return f"The rate that shifts w by 1 σ is as low as {budget_text(row)}, for {row.contaminant}."
 
 
 def unfinished(reduction: Reduction) -> str:
     """A sentence if some trials have not been computed."""
-    done = reduction.cube["done"].values
+    done = np.asarray(reduction.cube["done"])
     if done.all():
         return ""
     return (
@@ -194,7 +194,7 @@ def cautions(reduction: Reduction, slabs: Mapping[str, pd.DataFrame]) -> list[st
                 )
         if rows["trials"].max() == 1:
             notes.append(f"{name}: one trial has no Monte Carlo error, so there are no intervals.")
-    if missing := [survey_name(s) for s in reduction.cube["survey"].values if s not in slabs]:
+    if missing := [survey_name(s) for s in reduction.cube.indexes["survey"] if s not in slabs]:
         notes.append(f"There is no sample to show for {_listed(missing)}.")
     return notes
 

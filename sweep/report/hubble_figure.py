@@ -1,6 +1,7 @@
 """Figure 6 of Malz et al."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from sweep.metrics.reduction import Cube, Reduction
 from sweep.report import marks, shown
 from sweep.report.style import Look, key, styled
 
-_MODELS = {-1.0: "-", -2.0: "--", 0.0: "-."}
+_MODELS: dict[float, Any] = {-1.0: "-", -2.0: "--", 0.0: "-."}
 _RESIDUALS = (-3.0, 4.5)  # mag
 _MOST_IA, _MOST_OTHERS = 5000, 60
 _IA = Look("#BBBBBB", ".")

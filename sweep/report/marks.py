@@ -14,8 +14,6 @@ from sweep.metrics.reduction import Reduction, contaminated
 from sweep.report.shown import counted, survey_name
 from sweep.report.style import PAGE_WIDTH, Look, add_legend, key, literal, looks, new_figure
 
-#: Shifts beyond this many times the pure sample's width are left off a linear scale.
-FARTHEST = 10
 NO_TRIAL = "No trial has finished."
 NO_CONTAMINANT = "No contaminated case"
 
@@ -23,7 +21,7 @@ NO_CONTAMINANT = "No contaminated case"
 def cube_looks(reduction: Reduction) -> dict[str, Look]:
     """The look of each class and baseline, the same in every figure of a cube."""
     cube = reduction.cube
-    return looks([*cube["contaminant"].values, *cube[BASELINES]["classifier"].values])
+    return looks([*cube.indexes["contaminant"], *cube[BASELINES].indexes["classifier"]])
 
 
 def notice(text: str) -> Figure:
@@ -128,8 +126,8 @@ def draw_points(
             axes.plot(*spots, linestyle="none", marker=caret, markersize=3, color=look.color)
     for face, chosen in ((look.color, inside & filled), ("white", inside & ~np.asarray(filled))):
         if chosen.any():
-            style = {"linestyle": "none", "markerfacecolor": face, "markeredgewidth": 0.7, "zorder": 3}
-            style["markersize"] = 2.6 if crowd else 4
+            style: dict[str, Any] = {"linestyle": "none", "markerfacecolor": face, "markeredgewidth": 0.7}
+            style |= {"markersize": 2.6 if crowd else 4, "zorder": 3}
             axes.plot(*pair(values[chosen], places[chosen]), **look._asdict(), **style)
 
     beyond = ((values < low) | (values > high)) & (not crowd)

@@ -15,9 +15,9 @@ from sweep.metrics import posterior
 from sweep.metrics.classification import from_counts
 from sweep.metrics.reduction import Cube, Reduction
 from sweep.report import marks, shown
-from sweep.report.style import GREY, Look, add_legend, key, literal, log_axis, new_figure, styled
+from sweep.report.style import GREY, PAGE_WIDTH, Look, add_legend, key, literal, log_axis, new_figure, styled
 
-_SIZE_STYLES = (":", "-", "--", "-.")
+_SIZE_STYLES: tuple[Any, ...] = (":", "-", "--", "-.")
 _TRUTH = {"color": "#0072B2", "linestyle": "--", "linewidth": 0.7, "zorder": 1}
 
 
@@ -37,7 +37,7 @@ def classification(cube: Cube, *, survey: str | None = None, sample_size: int | 
     others = sum(pool["population"].values()) - ia
     if 0 < ia < size:  # proportions, not counts
         ia, others = pool["counts"][IA], others * pool["counts"][IA] / ia
-    rates = [rate for rate in reduction.cube["rate"].values if 0 < rate * size <= others]
+    rates = [rate for rate in reduction.cube.indexes["rate"] if 0 < rate * size <= others]
     if not (rates and ia):
         return marks.notice("The population has too few contaminants for any of the rates.")
 
@@ -85,14 +85,14 @@ def posteriors(cube: Cube) -> Figure:
     baselines = reduction.cube[BASELINES].to_dataset()[["w_mean", "w_std", "log_posterior"]]
     for (survey, size), rows in table.groupby(["survey", "sample_size"], sort=False):
         slab = {"survey": survey, "sample_size": size}
-        first = int(reduction.cube["done"].sel(slab).values.argmax())
+        first = int(np.asarray(reduction.cube["done"].sel(slab)).argmax())
         chosen = baselines.sel(slab).isel(trial=first).compute(scheduler="synchronous")
         cells.setdefault(survey, []).extend(chosen.sel(classifier=name) for name in rows["classifier"])
 
     ends = []
     for drawn in cells.values():
         centre, width = drawn[0]["w_mean"].item(), drawn[0]["w_std"].item()
-        near = [cell for cell in drawn if abs(cell["w_mean"] - centre) <= marks.FARTHEST * width]
+        near = [cell for cell in drawn if abs(cell["w_mean"] - centre) <= shown.FARTHEST * width]
         ends += [(cell["w_mean"] + side * cell["w_std"]).item() for cell in near for side in (-3, 3)]
     limits = marks.padded(ends, 0.03)
     w = np.linspace(*limits, 500)
@@ -106,7 +106,9 @@ def posteriors(cube: Cube) -> Figure:
             axes.plot(w, posterior(cell, w), color=look[name].color, linestyle=styles[size])
             if mean < w[0] or mean > w[-1]:
                 arrow = "◀" if mean < w[0] else "▶"
-                off_scale.append((f"{arrow} {literal(name)}, N = {size}: w = {mean:.2f}", look[name].color))
+                off_scale.append(
+                    (f"{arrow} {literal(name)}, N = {size}: w = {shown.signed(mean, 2)}", look[name].color)
+                )
         # The notes get room of their own above the curves.
         axes.set(xlim=limits, ylim=(0, axes.get_ylim()[1] / max(1 - 0.07 * len(off_scale), 0.3)))
         for line, (text, color) in enumerate(off_scale):
@@ -140,7 +142,8 @@ def case_metrics(cube: Cube, *, survey: str | None = None, sample_size: int | No
     rows = pd.concat([baselines, *classes], ignore_index=True)
     perfect = rows.iloc[0]
 
-    figure = new_figure(1.0 + 0.135 * len(rows))
+    labels = [shown.case_name(row, literal) for row in rows.itertuples()]
+    figure = new_figure(1.0 + 0.135 * len(rows), PAGE_WIDTH + 0.055 * max(max(map(len, labels)) - 10, 0))
     figure.suptitle(marks.slab_title(reduction, slab, mixed), size=9)
     ratios = [0.7, 0.9, 1.2, 1.2, 1.1, 1]
     names = ("fom3", "delta_fm", "wfit_w", "w_mean", "kld", "emd")
@@ -174,21 +177,21 @@ def case_metrics(cube: Cube, *, survey: str | None = None, sample_size: int | No
         axes.set(ylim=(len(rows) - 0.5, -0.5), yticks=[])
         for top, bottom in zip(starts[::2], starts[1::2], strict=False):
             axes.axhspan(top, bottom, color="#F3F0F8", linewidth=0, zorder=0)
-    panels["fom3"].set_yticks(range(len(rows)), [literal(shown.case_name(row)) for row in rows.itertuples()])
+    panels["fom3"].set_yticks(range(len(rows)), labels)
     panels["fom3"].tick_params(axis="y", length=0)
     return figure
 
 
 def _set_scales(panels: dict[str, Axes], rows: pd.DataFrame) -> None:
     """Fit the linear axes to the cases that do not run away, and the logarithmic one to all."""
-    near = rows[rows["delta_w_median"].abs() <= marks.FARTHEST * rows["w_std"].iloc[0]]
+    near = rows[rows["delta_w_median"].abs() <= shown.FARTHEST * rows["w_std"].iloc[0]]
     w_ends = [
         end
         for name, width in (("wfit_w", "wfit_std"), ("w_mean", "w_std"))
         for end in (*near[f"{name}_median"] - near[width], *near[f"{name}_median"] + near[width])
     ]
     # An upper quantile of a case with two modes lies in the far one.
-    emd = np.minimum(near["emd_q84"], 2 * marks.FARTHEST * rows["w_std"].iloc[0])
+    emd = np.minimum(near["emd_q84"], 2 * shown.FARTHEST * rows["w_std"].iloc[0])
     scales = {
         "fom3": ("FoM₃", marks.padded(rows["fom3"], 0.15)),
         "delta_fm": ("ΔFM", marks.padded([*rows["delta_fm_q16"], *rows["delta_fm_q84"]])),
@@ -199,9 +202,10 @@ def _set_scales(panels: dict[str, Axes], rows: pd.DataFrame) -> None:
     }
     for name, (label, limits) in scales.items():
         panels[name].set(xlabel=label, xlim=limits)
-        panels[name].xaxis.set_major_locator(
-            MaxNLocator(2 if name == "fom3" else 3, steps=[1, 2, 2.5, 5, 10])
-        )
+        # A tick at the very end would run into the next panel's.
+        ticks = MaxNLocator(2 if name == "fom3" else 3, steps=[1, 2, 2.5, 5, 10]).tick_values(*limits)
+        room = 0.05 * np.ptp(limits)
+        panels[name].set_xticks([tick for tick in ticks if limits[0] + room <= tick <= limits[1] - room])
     log_axis(panels["kld"], "x", ticks=3)
 
 

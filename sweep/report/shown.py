@@ -1,6 +1,6 @@
 """Which of a cube's cases the page and figures show, and what they are called."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,13 +12,15 @@ from sweep.metrics.reduction import Reduction, contaminated
 Item = TypeVar("Item")
 
 PAPER_SIZE = 3000
+#: A shift of more than this many times the pure sample's width has run away, and is left off a linear scale.
+FARTHEST = 10
 #: More than these would not be legible in a figure. The tables have all.
 MOST_CLASSES, MOST_RATES, MOST_BASELINES = 11, 6, 8
 
 
 def by_survey(reduction: Reduction, table: pd.DataFrame, sample_size: int | None) -> dict[str, pd.DataFrame]:
     """Each survey's rows at one size: the one given, or the nearest to the paper's that has contaminants."""
-    sizes = reduction.cube["sample_size"].values.tolist()
+    sizes = reduction.cube.indexes["sample_size"].tolist()
     if sample_size is not None and sample_size not in sizes:
         raise SweepError(f"the sample size must be one of {', '.join(map(str, sizes))}, not {sample_size!r}")
     chosen = {}
@@ -34,7 +36,7 @@ def one_survey(reduction: Reduction, shown: Sequence[str], survey: str | None) -
     """The survey that was asked for, by default the first. None if it has nothing to show."""
     if survey is None:
         return shown[0] if shown else None
-    if str(survey).lower() not in (names := reduction.cube["survey"].values.tolist()):
+    if str(survey).lower() not in (names := reduction.cube.indexes["survey"].tolist()):
         raise SweepError(f"survey must be one of {', '.join(map(repr, names))}, not {survey!r}")
     return str(survey).lower() if str(survey).lower() in shown else None
 
@@ -52,9 +54,9 @@ def legible(rows: pd.DataFrame, most_rates: int = MOST_RATES) -> pd.DataFrame:
 
 
 def telling_rate(rows: pd.DataFrame) -> pd.DataFrame:
-    """The cases at the highest rate that has the most classes, counting none that reach the prior's edge."""
+    """The cases at the highest rate that has the most classes, counting none that run away."""
     rows = contaminated(rows)
-    sound = rows[rows["at_prior_edge"] == 0]
+    sound = rows[(rows["at_prior_edge"] == 0) & (rows["shift_sigma"].abs() <= FARTHEST)]
     rows = sound if len(sound) else rows
     if rows.empty:
         return rows
@@ -67,9 +69,13 @@ def survey_name(survey: str) -> str:
     return survey.upper() if survey in ("ddf", "wfd") else survey
 
 
-def case_name(row: Any) -> str:
+def case_name(row: Any, spell: Callable[[str], str] = str) -> str:
     """A baseline's name, or a class and its rate."""
-    return row.classifier if pd.isna(row.contaminant) else f"{row.contaminant} {rate_name(row.rate)}"
+    return (
+        spell(row.classifier)
+        if pd.isna(row.contaminant)
+        else f"{spell(row.contaminant)} {rate_name(row.rate)}"
+    )
 
 
 def rate_name(rate: float) -> str:

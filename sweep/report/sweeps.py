@@ -2,13 +2,14 @@
 # ruff: noqa: RUF001
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.figure import Figure
 
 from sweep import metrics
 from sweep.metrics.reduction import Reduction
@@ -170,7 +171,7 @@ def _case_line(row: Any) -> list[str]:
 
 
 def _paper(reduction: Reduction, slabs: Slabs, size: int | None) -> Section:
-    figures = {
+    figures: dict[str, tuple[Callable[[Reduction], Figure], str]] = {
         "1": (
             partial(paper_figures.classification, sample_size=size),
             "The metrics of classification against one another as contamination grows, counted against the "

@@ -1,6 +1,8 @@
 """Figures that take more trials than the paper could afford."""
 # ruff: noqa: RUF001
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
@@ -35,8 +37,8 @@ def shifts(cube: Cube, *, sample_size: int | None = None) -> Figure:
         drawn[survey] = shown.legible(rows, _MOST_RATES).copy()
         drawn[survey][names] /= rows["w_std"].iloc[0]
     every = pd.concat(drawn.values())
-    near = every.loc[every["delta_w"].abs() <= marks.FARTHEST, names].to_numpy(float)
-    limits = marks.padded([-1.2, 1.2, *near.clip(-1.1 * marks.FARTHEST, 1.1 * marks.FARTHEST).ravel()], 0.04)
+    near = every.loc[every["delta_w"].abs() <= shown.FARTHEST, names].to_numpy(float)
+    limits = marks.padded([-1.2, 1.2, *near.clip(-1.1 * shown.FARTHEST, 1.1 * shown.FARTHEST).ravel()], 0.04)
 
     figure, stacks = marks.survey_panels(len(slabs), (2.9,))
     look = marks.cube_looks(reduction)
@@ -86,7 +88,12 @@ def _list_off_scale(
                 for i in _apart(x, np.ptp(axes.get_xlim()) / 4):
                     text = f"{literal(name)} {shown.signed(block['delta_w'].iloc[i], 0)}"
                     align = "right" if x[i] > np.mean(axes.get_xlim()) else "left"
-                    style = {"color": look[name].color, "size": 6.5, "va": "center", "in_layout": False}
+                    style: dict[str, Any] = {
+                        "color": look[name].color,
+                        "size": 6.5,
+                        "va": "center",
+                        "in_layout": False,
+                    }
                     text = f"{text} {arrow}" if align == "right" else f"{arrow} {text}"
                     axes.text(x[i], y, text, ha=align, **style)
                 ends[side] = sign * max(sign * ends[side], sign * y + 0.8 * line)
@@ -131,7 +138,12 @@ def convergence(cube: Cube, *, sample_size: int | None = None) -> Figure:
         floor = slab[slab["classifier"] == "redrawn"]
         for name, curve in mixed.groupby("contaminant", sort=False):
             axes.plot(curve["trials"], curve["mc_error"], markersize=3, linewidth=0.9, **look[name]._asdict())
-            style = {"linestyle": "--", "linewidth": 0.8, "markevery": [-1], "markerfacecolor": "white"}
+            style: dict[str, Any] = {
+                "linestyle": "--",
+                "linewidth": 0.8,
+                "markevery": [-1],
+                "markerfacecolor": "white",
+            }
             pool_error = curve["pool_error"].iloc[[0, -1]]
             axes.plot([1, trials * 1.3], pool_error, markeredgewidth=0.7, **style, **look[name]._asdict())
         axes.plot(floor["trials"], floor["mc_error"], color="black", linestyle=":", marker=".")
