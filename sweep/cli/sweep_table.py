@@ -18,7 +18,7 @@ _MARKS = {
     "*": f"one sample uses over {MUCH_OF_CLASS:.0%} of a class: the pool's own error may be the larger",
     "b": "too few real fits: the emulated class is borrowed",
     "a": "alpha or beta is at a bound in most trials",
-    "!": "over 1% of trials did not converge, are unresolved or reach the prior's edge (see `flags`)",
+    "!": "some trials reach the prior's edge, did not converge or are unresolved, and may sway the means",
 }
 
 
@@ -64,7 +64,7 @@ def _line(row: Any, pool: dict[str, Any]) -> tuple[str, ...]:
         row.pool_fraction > MUCH_OF_CLASS,
         row.contaminant in pool["borrowed"],
         max(row.alpha_at_bound, row.beta_at_bound) > 0.5,
-        max(row.not_converged, row.unresolved, row.at_prior_edge) > 0.01,
+        max(row.not_converged, row.unresolved, row.at_prior_edge) > 0,
     )
     return (
         row.classifier if baseline else f"{row.contaminant} {100 * row.rate:g}%",
