@@ -341,7 +341,7 @@ def fit(
         count, ascending = 0, True
         for i in range(starts[n], starts[n + 1]):
             # Times past 1e9 are not days, and the search could not step through them.
-            if abs(time[i]) < 1e9 and np.isfinite(flux[i] + zp[i]) and 0.0 < flux_err[i] < np.inf:
+            if abs(time[i]) < 1e9 and abs(flux[i]) < np.inf and abs(zp[i]) < np.inf and 0.0 < flux_err[i] < np.inf:
                 ascending = ascending and (count == 0 or time[i] >= time[usable[count - 1]])
                 usable[count] = i
                 count += 1

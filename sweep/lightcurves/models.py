@@ -51,7 +51,9 @@ def load_band(band: str | os.PathLike[str] | sncosmo.Bandpass) -> sncosmo.Bandpa
     if isinstance(band, sncosmo.Bandpass):
         return band
     if isinstance(band, str) and not (Path(band).suffix and Path(band).is_file()):
-        with _fetching("band", band, "a name in sncosmo's list of bandpasses, such as lsstg or ps1::g"):
+        with _fetching(
+            "band", band, "one of sncosmo's names, such as lsstg; --band LABEL=NAME renames a label"
+        ):
             return sncosmo.get_bandpass(band)
     try:
         return sncosmo.read_bandpass(os.fspath(band), name=os.fspath(band))

@@ -129,19 +129,15 @@ def _warn(reasons: pd.Series, dropped: pd.Series) -> None:
     if reasons.index.isin([NO_METADATA, NO_PHOTOMETRY]).all():
         raise SweepError("no object of the photometry is in the metadata; do the files belong together?")
     notes = {
-        "objects are in the photometry but not in the metadata": reasons.get(NO_METADATA),
-        "objects are in the metadata but not in the photometry": reasons.get(NO_PHOTOMETRY),
-        "objects have no true or spectroscopic redshift above zero, and are not fitted": reasons.get(
-            NO_REDSHIFT
-        ),
-        "points are left out, for a missing number or an error that is not positive": dropped[
-            "unusable_points"
-        ],
-        "points are left out, as exact repeats of others": dropped["repeated_points"],
+        "Objects in the photometry but not in the metadata": reasons.get(NO_METADATA),
+        "Objects in the metadata but not in the photometry": reasons.get(NO_PHOTOMETRY),
+        "Objects not fitted, for want of a true or spectroscopic redshift above 0": reasons.get(NO_REDSHIFT),
+        "Points left out, for a missing number or an error not above 0": dropped["unusable_points"],
+        "Points left out, as exact repeats of others": dropped["repeated_points"],
     }
     for note, count in notes.items():
         if count:
-            log.warning(f"{count:,.0f} {note}.")
+            log.warning(f"{note}: {count:,.0f}.")
 
 
 def write_spec(fits: Fits, parts: Parts, anchor: str | os.PathLike[str]) -> bool:

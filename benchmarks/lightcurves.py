@@ -1,0 +1,158 @@
+"""The light-curve fitter against `sncosmo.fit_lc` with model covariance: speed, memory and agreement.
+
+    python benchmarks/lightcurves.py [FOLDER] [--compare N]
+
+FOLDER holds PLAsTiCC's plasticc_train_lightcurves.csv.gz and plasticc_train_metadata.csv.gz. sncosmo is
+timed on random samples, and is spared the objects that lack a redshift or fail the signal-to-noise cut.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from timing import cpu_time, machine, pin_to_one_core
+
+pin_to_one_core()
+sys.path.insert(0, str(Path(__file__).parents[1]))
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+if DATA.is_dir():
+    os.environ.setdefault("SNCOSMO_DATA_DIR", str(DATA / "sncosmo"))
+
+import pandas as pd  # noqa: E402
+import pyarrow as pa  # noqa: E402
+from pyarrow import csv  # noqa: E402
+
+from sweep.lightcurves.fit import fit_lightcurves  # noqa: E402
+from sweep.lightcurves.fit_batch import Cuts, fit_batch  # noqa: E402
+from sweep.lightcurves.models import DEFAULT_MODEL, load_source  # noqa: E402
+from sweep.lightcurves.read import read_lightcurves  # noqa: E402
+from sweep.lightcurves.templates import TemplateBank  # noqa: E402
+from tests.lightcurves import peer  # noqa: E402
+from tests.lightcurves.analytic import dusty  # noqa: E402
+
+TIMED = 20  # light curves that sncosmo fits, for each field and for Ia and others
+PLASTICC_OBJECTS = 3_500_000
+# A child's peak memory starts from its parent's, so a small process starts the command and reports on it.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
+
+Points = Callable[[str], pd.DataFrame]
+
+
+def sncosmo_seconds(objects: pd.DataFrame, points: Points) -> float:
+    """sncosmo's mean CPU time for a random sample of these objects, with the paper's settings."""
+    model, cuts, spent = dusty(load_source(DEFAULT_MODEL)), Cuts(), 0.0
+    for row in objects.sample(TIMED, random_state=0).itertuples():
+        model.update({"z": row.z, "mwebv": row.mwebv})
+        data = peer.usable_points(points(row.id), model, cuts)
+        start = time.process_time()
+        peer.fit_lc(data, model, phase_range=cuts.phase_range)
+        spent += time.process_time() - start
+    return spent / TIMED
+
+
+def per_light_curve(rows: pd.DataFrame, metadata: Path, points: Points) -> float:
+    """Print both fitters' times, and return sncosmo's for the whole set."""
+    cuts, total = Cuts(), 0.0
+    bank = TemplateBank(load_source(DEFAULT_MODEL), cuts.wave_range)
+
+    def fitter(table: pd.DataFrame) -> Callable[[], list[pd.DataFrame]]:
+        batches = list(read_lightcurves(table, metadata))
+        return lambda: [fit_batch(batch, bank.templates(batch.bands), cuts) for batch in batches]
+
+    objects = pd.concat(fitter(rows)())
+    objects = objects[objects["snr_second"] > cuts.min_snr]
+    print(f"\n{'per light curve':<18}{'objects':>8}{'ours (us)':>11}{'sncosmo (ms)':>14}{'ratio':>8}")
+    for (field, other), group in objects.groupby(["field", objects["class"] != "Ia"]):
+        ours = cpu_time(fitter(rows[rows["object_id"].isin(group["id"].astype(int))]), rounds=2) / len(group)
+        theirs = sncosmo_seconds(group, points)
+        total += theirs * len(group)
+        label = f"{field} {'others' if other else 'Ia'}"
+        print(f"{label:<18}{len(group):>8}{1e6 * ours:>11.0f}{1e3 * theirs:>14.0f}{theirs / ours:>7.0f}x")
+    return total
+
+
+def command(photometry: Path, metadata: Path) -> tuple[float, float]:
+    """CPU seconds and peak megabytes of `sweep fit`, from starting Python to the written pool."""
+    with tempfile.TemporaryDirectory() as folder:
+        fit = ["-m", "sweep", "fit", photometry, "--metadata", metadata, "--out", f"{folder}/pool.parquet"]
+        words = [sys.executable, "-c", MEASURE, sys.executable, *map(str, fit), "--workers", "1"]
+        seconds, megabytes = map(float, subprocess.check_output(words).split())
+    return seconds, megabytes
+
+
+def write_copies(table: pd.DataFrame, copies: int, path: Path) -> None:
+    """A gzipped CSV file of a table several times over, under new ids."""
+    # The fastest level of compression, or writing would take longer than the benchmark.
+    with path.open("wb") as file:
+        for copy in range(copies):
+            rows, text = table.assign(object_id=table["object_id"] + copy * 10**9), pa.BufferOutputStream()
+            csv.write_csv(pa.Table.from_pandas(rows), text, csv.WriteOptions(include_header=copy == 0))
+            file.write(pa.Codec("gzip", 1).compress(text.getvalue()))
+
+
+def file_to_pool(rows: pd.DataFrame, photometry: Path, metadata: Path, theirs: float) -> None:
+    """Print the whole command's time and memory, for the set and for ten times it."""
+    count, (seconds, megabytes) = rows["object_id"].nunique(), command(photometry, metadata)
+    print(f"\nfile to pool: {count:,} objects in {seconds:.1f} s and {megabytes:.0f} MB")
+    print(f"  sncosmo's fits alone: {theirs:.0f} s, which is {theirs / seconds:.0f}x")
+    with tempfile.TemporaryDirectory() as folder:
+        copies = Path(folder, "photometry.csv.gz"), Path(folder, "metadata.csv.gz")
+        for table, path in zip((rows, pd.read_csv(metadata)), copies, strict=True):
+            write_copies(table, 10, path)
+        longer, larger = command(*copies)
+    each = (longer - seconds) / (9 * count)
+    print(f"  ten times the input: {longer:.1f} s and {larger:.0f} MB, which is {10 * theirs / longer:.0f}x")
+    print(
+        f"  at {1e6 * each:.0f} us an object, all of PLAsTiCC would take {each * PLASTICC_OBJECTS / 60:.0f} min"
+    )
+
+
+def agreement(photometry: Path, metadata: Path, points: Points, count: int) -> None:
+    """Print how often the fitters agree on the same points. tests/lightcurves/peer.py defines the terms."""
+    print("\nagreement, with no cut on x1, c or fit probability (in brackets: with sncosmo's unsound fits,")
+    print("and for chi2 also those whose t0 would select other points)")
+    for model in (DEFAULT_MODEL, "salt3"):
+        pool = fit_lightcurves(photometry, metadata, model=model, **peer.NO_CUTS).pool
+        for other, group in pool.groupby(pool["class"] != "Ia"):
+            found = peer.compare(group.sample(count, random_state=0), points, load_source(model))
+            good = found[found["constrained"]]
+            tests = {
+                "within 0.1 sigma": (good["shift"] < 0.1, good["sound"]),
+                "errors within 3%": (good["error"] < 0.03, good["sound"]),
+                "chi2 worse by 1": (found["excess"] > 1, found["same_problem"]),
+                "better by 1": (found["excess"] < -1, found["same_problem"]),
+            }
+            shares = (
+                f"{name} {met[fair].sum()}/{fair.sum()} ({met.sum()}/{len(met)})"
+                for name, (met, fair) in tests.items()
+            )
+            print(f"  {model}, {'others' if other else 'Ia'}: {', '.join(shares)}")
+
+
+def main() -> None:
+    """Print the figures."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=DATA / "plasticc")
+    parser.add_argument("--compare", type=int, default=60, help="fits compared, for each model and kind")
+    options = parser.parse_args()
+    photometry, metadata = (
+        options.folder / f"plasticc_train_{part}.csv.gz" for part in ("lightcurves", "metadata")
+    )
+    print(machine())
+    rows, points = pd.read_csv(photometry), peer.points_by_id(photometry, metadata)
+    file_to_pool(rows, photometry, metadata, per_light_curve(rows, metadata, points))
+    agreement(photometry, metadata, points, options.compare)
+
+
+if __name__ == "__main__":
+    main()

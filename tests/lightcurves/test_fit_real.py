@@ -1,0 +1,92 @@
+"""Published light curves and models, against SNANA's fits and sncosmo's."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sweep import fit_lightcurves, open_cube
+from sweep.lightcurves.models import DEFAULT_MODEL, load_source
+from tests.lightcurves import peer
+
+pytestmark = pytest.mark.usefixtures("real_models")
+
+
+def centre_and_width(differences):
+    centre = np.nanmedian(differences)
+    return centre, 1.4826 * np.nanmedian(np.abs(differences - centre))
+
+
+@pytest.fixture
+def training(shared):
+    return [shared / f"data/plasticc/plasticc_train_{part}.csv.gz" for part in ("lightcurves", "metadata")]
+
+
+def test_agrees_with_snana_on_plasticc(shared):
+    folder = shared / "data/plasticc"
+    snana = pd.read_csv(shared / "data/fits/plasticc_wfd.fitres.gz", sep=r"\s+", comment="#")
+    metadata = pd.read_csv(folder / "sniabcii_test_metadata_example.csv.gz")
+    metadata = metadata.merge(snana[["CID", "zHEL"]], left_on="object_id", right_on="CID")
+    fits = fit_lightcurves(folder / "sniabcii_test_lightcurves_example.csv.gz", metadata)
+    assert fits.survival["submitted"].sum() == len(metadata) == 749
+    assert len(fits.pool) >= 0.95 * 749
+    both = fits.pool.merge(snana.astype({"CID": str}), left_on="id", right_on="CID", suffixes=("", "_snana"))
+    for ours, theirs, limit in (("mb", "mB", 0.004), ("x1", "x1_snana", 0.04), ("c", "c_snana", 0.004)):
+        assert np.abs(centre_and_width(both[ours] - both[theirs])).max() <= limit
+        assert (both[f"{ours}_err"] / both[f"{theirs.removesuffix('_snana')}ERR"]).median() == pytest.approx(
+            1, abs=0.03
+        )
+    assert (both["snr_second"] / both["SNRMAX2"]).median() == pytest.approx(1, abs=1e-5)
+
+
+def test_agrees_with_des_on_foundation_as_well_as_sncosmo_does(shared):
+    folder = shared / "data/real/des5yr"
+    fits = fit_lightcurves(folder / "Foundation", model=folder / "SALT3.DES5YR", min_fitprob=0)
+    des = pd.read_csv(folder / "DES-SN5YR_HD+MetaData.csv.gz").query("IDSURVEY == 150")
+    both = fits.pool.merge(des, left_on="id", right_on="CID", suffixes=("", "_des"))
+    assert fits.survival["submitted"].sum() == 185
+    assert len(both) >= 0.95 * len(des)
+    assert np.abs(both["z"] - both["zHD"]).max() < 2e-5
+    # sncosmo's offsets and widths, from 30 of these objects.
+    for ours, theirs, offset, width in (
+        ("mb", "mB", 0.019, 0.008),
+        ("x1", "x1_des", 0.04, 0.05),
+        ("c", "c_des", 0.008, 0.011),
+    ):
+        found = centre_and_width(both[ours] - both[theirs])
+        assert abs(found[0]) < offset + width / 2
+        assert found[1] < 1.25 * width
+
+
+@pytest.mark.parametrize("model", [DEFAULT_MODEL, "salt3"])
+def test_agrees_with_sncosmo_on_plasticc(training, model):
+    pool = fit_lightcurves(*training, model=model, **peer.NO_CUTS).pool
+    pool = pool[(pool["x1_err"] < 1) & (pool["t0_err"] < 2) & (pool["first_time"] < pool["t0"])]
+    chosen = pool.groupby(pool["class"] == "Ia").sample(12, random_state=0)
+    found = peer.compare(chosen, peer.points_by_id(*training), load_source(model))
+    found = found[found["sound"]]
+    assert len(found) >= 20
+    assert (found["shift"] < 0.1).mean() >= 0.95
+    assert (found["error"] < 0.03).mean() >= 0.95
+    assert not (found["excess"][found["same_problem"]] > 1).any()
+
+
+def test_the_tutorial_goes_from_csv_to_a_report(training, cli, real_models, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/tutorial-plasticc.md").read_text()
+    commands = re.search(r"```sh\n(sweep fit.*?)```", page, re.DOTALL)[1].replace("\\\n", "").splitlines()
+    assert len(commands) == 3
+    for file in training:
+        (tmp_path / file.name).symlink_to(file)
+    for command in commands:
+        done = cli(*shlex.split(command)[1:], cwd=tmp_path, env=real_models)
+        assert done.returncode == 0, done.stderr
+    failures = pd.read_csv(tmp_path / "pool.failures.csv")
+    assert len(failures) + len(pd.read_parquet(tmp_path / "pool.parquet")) == 7848
+    # The built-in anchor is on SNANA's scale; on sncosmo's, the pool would give w near -2.4.
+    pure = open_cube(tmp_path / "cube.zarr")["baselines"]["w_mean"].sel(classifier="perfect").mean("trial")
+    assert list(pure["survey"].values) == ["ddf", "wfd"]
+    assert np.abs(pure.values + 1).max() < 0.1
+    assert list((tmp_path / "report").glob("*.html"))
