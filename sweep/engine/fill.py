@@ -1,5 +1,6 @@
 """Turn a cube's missing blocks into tasks, and record them as they finish."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from itertools import groupby
@@ -19,6 +20,8 @@ Block = tuple[Slab, int, int]
 # A large sweep puts several blocks in a task, so that one scheduler can feed thousands of cores.
 MAX_BLOCKS_PER_TASK = 24
 MIN_TASKS_PER_CORE = 16
+# A block takes a second or so, and a scheduler handles a few hundred tasks a second.
+CORES_FED_BY_SINGLE_BLOCKS = 250
 
 
 def fill(store: Store, trials: int, compute: Compute, cluster: Cluster, client: "Client | None") -> None:
@@ -49,10 +52,11 @@ def fill(store: Store, trials: int, compute: Compute, cluster: Cluster, client: 
 def _batches(blocks: list[Block], cores: int) -> Iterator[list[Block]]:
     """Blocks of one slab, in batches that shrink toward the end, so that all cores finish together."""
     left = len(blocks)
+    least = max(min(math.ceil(cores / CORES_FED_BY_SINGLE_BLOCKS), left // cores), 1)
     for _, group in groupby(blocks, key=lambda block: block[0]):
         waiting, at = list(group), 0
         while at < len(waiting):
-            size = min(max(left // (MIN_TASKS_PER_CORE * cores), 1), MAX_BLOCKS_PER_TASK)
+            size = min(max(left // (MIN_TASKS_PER_CORE * cores), least), MAX_BLOCKS_PER_TASK)
             batch = waiting[at : at + size]
             at, left = at + len(batch), left - len(batch)
             yield batch

@@ -1,6 +1,5 @@
 """How far a cube has got. Only reads, so it is safe during a run."""
 
-import fcntl
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 import zarr
 
 from sweep.engine.space import dimensions
-from sweep.engine.store import read_attrs
+from sweep.engine.store import is_held, read_attrs
 
 
 class Status(NamedTuple):
@@ -20,16 +19,6 @@ class Status(NamedTuple):
     done: dict[tuple[str, ...], int]
     running: bool
     last_progress: float | None  # seconds since the epoch
-
-
-def is_held(path: Path) -> bool:
-    """Whether a run holds a cube's lock."""
-    try:
-        with path.with_name(f".{path.name}.lock").open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
 
 
 def status(cube: str | os.PathLike[str]) -> Status:

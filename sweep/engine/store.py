@@ -7,6 +7,7 @@
   first removes all older staging directories, so a worker left from a killed run cannot write.
 """
 
+import errno
 import json
 import os
 import shutil
@@ -26,6 +27,7 @@ from zarr.core.buffer import cpu
 from zarr.storage import MemoryStore
 
 from sweep.engine.layout import FORMAT_VERSION, Layout, write_empty
+from sweep.engine.space import dimensions, growth, require_space
 from sweep.errors import SweepError
 from sweep.progress import log
 
@@ -71,7 +73,7 @@ class Target:
                 array = zarr.open_array(
                     MemoryStore(files), zarr_format=3, config={"write_empty_chunks": True}
                 )
-                dims = _dimensions(array)
+                dims = dimensions(array)
                 trials = slice(first, first + array.chunks[dims.index("trial")])
                 array[tuple(trials if dim == "trial" else position.get(dim, slice(None)) for dim in dims)] = (
                     values
@@ -91,10 +93,6 @@ class Target:
             raise SweepError(f"{self.path}: {error.strerror}; the same command resumes the run") from None
 
 
-def _dimensions(array: zarr.Array) -> tuple[str, ...]:
-    return array.metadata.dimension_names  # type: ignore[union-attr, return-value]
-
-
 class Store:
     """The driver's hold on a cube: what is missing, and the record of what is done."""
 
@@ -102,7 +100,7 @@ class Store:
         self._array = zarr.open_array(path / "done")
         self.done = np.asarray(self._array[...])
         self.block: int = read_attrs(path)["block"]
-        self.target = Target(path, staging, _dimensions(self._array)[:-1])
+        self.target = Target(path, staging, dimensions(self._array)[:-1])
         self._unsaved: list[int] = []
         self._saved_at = time.monotonic()
 
@@ -152,9 +150,11 @@ def open_store(
         if check_existing(out, identity):
             for leftover in path.rglob("*.partial"):
                 leftover.unlink()
+            require_space(out, growth(path, trials))
             _extend(path, trials)
         else:
             write_empty(staging / "new", design or layout(), {"identity": json.dumps(identity)})
+            require_space(out, growth(staging / "new", trials))
             _extend(staging / "new", trials)
             (staging / "new").replace(path)
         del design
@@ -187,14 +187,32 @@ def check_existing(out: str | os.PathLike[str], identity: Mapping[str, Any]) -> 
     return True
 
 
+def is_held(path: Path) -> bool:
+    """Whether a run is writing to the cube at this resolved path. Needs no right to write there."""
+    import fcntl
+
+    try:
+        with _lock_file(path).open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _lock_file(path: Path) -> Path:
+    return path.with_name(f".{path.name}.lock")
+
+
 @contextmanager
 def _lock(path: Path) -> Iterator[None]:
-    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
+    lock = filelock.FileLock(_lock_file(path), timeout=0.2)  # long enough to outlast `is_held`
     try:
         lock.acquire()
     except filelock.Timeout:
         raise SweepError(f"{path}: another run is writing to this cube") from None
-    except NotImplementedError:
+    except (NotImplementedError, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
         log.warning(f"{path.parent} has no file locks: a second run on this cube would stop this one.")
     try:
         yield
@@ -227,7 +245,7 @@ def _extend(path: Path, trials: int) -> None:
     committed = listed["metadata"]["trial"]["shape"][0] if listed else 0
     trials = max(trials, committed)
     for name, array in zarr.open_group(path, use_consolidated=False).members(max_depth=1):
-        if isinstance(array, zarr.Array) and "trial" in (dims := _dimensions(array)):
+        if isinstance(array, zarr.Array) and "trial" in (dims := dimensions(array)):
             shape = tuple(trials if dim == "trial" else n for dim, n in zip(dims, array.shape, strict=True))
             if shape != array.shape:
                 array.resize(shape)

@@ -1,5 +1,6 @@
 """The local cluster, a scheduler's address and the caller's client."""
 
+import asyncio
 import errno
 import itertools
 import logging
@@ -215,3 +216,14 @@ def test_the_nodes_of_an_allocation(monkeypatch):
     monkeypatch.delenv("SLURM_JOB_CPUS_PER_NODE")
     with pytest.raises(SweepError, match="inside a Slurm job"):
         allocated_cpus()
+
+
+def test_from_a_running_event_loop_as_in_a_notebook_and_from_a_thread():
+    def work():
+        with connect(Cluster(workers=1)) as workers:
+            return list(workers.map(abs, [(-1,)]))
+
+    async def cell():
+        return work(), await asyncio.to_thread(work)
+
+    assert asyncio.run(cell()) == ([1], [1])

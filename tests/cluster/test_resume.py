@@ -1,5 +1,6 @@
 """Faults on one machine. Each ends in the cube of an undisturbed run."""
 
+import errno
 import json
 import multiprocessing
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from sweep.engine.fill import _batches
 from sweep.engine.status import status
 from tests.cluster.cubes import BLOCK, TRIALS, assert_honest, assert_same, run_until_rename, sweep_to
 
@@ -100,6 +102,39 @@ def small_disk(tmp_path):
             pytest.skip(f"cannot mount a small disk: {holder.stderr.read().strip()}")
         enter = ["nsenter", f"--target={holder.pid}", "--user", "--mount", "--preserve-credentials"]
         yield enter, Path(f"/proc/{holder.pid}/root{disk}")
+
+
+@pytest.mark.cluster
+def test_a_sweep_too_large_for_the_disk_is_refused(spec_file, undisturbed, tmp_path, start, small_disk):
+    enter, disk = small_disk
+
+    def attempt(trials):
+        run = start(spec_file, "--out", tmp_path / "disk" / "cube.zarr", "--trials", trials, prefix=enter)
+        return run.communicate()[1].splitlines()[-1]
+
+    assert re.fullmatch(r"error: .* need about [\d.]+ GB, but the disk has .* MB free; .*", attempt(10**7))
+    assert not (disk / "cube.zarr").exists()
+    attempt(10)
+    assert "but the disk has" in attempt(100_000)
+    assert_same(shutil.copytree(disk / "cube.zarr", tmp_path / "kept.zarr"), undisturbed, 10)
+
+
+def test_a_file_system_without_locks_gets_a_warning(spec_file, undisturbed, tmp_path, monkeypatch, caplog):
+    def flock(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    assert_same(sweep_to(spec_file, tmp_path / "cube.zarr", 10), undisturbed, 10)
+    assert "no file locks" in caplog.text
+
+
+@pytest.mark.parametrize(("cores", "smallest"), [(2, 1), (2000, 8), (30_000, 1)])
+def test_tasks_are_long_enough_to_feed_the_cores_and_many_enough_to_use_them(cores, smallest):
+    blocks = [((0,), BLOCK * n, BLOCK) for n in range(40_000)]
+    batches = list(_batches(blocks, cores))
+    assert [block for batch in batches for block in batch] == blocks
+    assert min(map(len, batches[:-1])) == smallest
+    assert len(batches) >= cores
 
 
 @pytest.mark.cluster
