@@ -8,15 +8,16 @@ import pandas as pd
 
 from sweep.cosmology.analyser import Analyser, pack
 from sweep.errors import SweepError
-from sweep.kernels.cell import FLAG_NAMES, FLAGS, W_MEAN, W_STD
+from sweep.kernels.cell import FLAGS, W_MEAN, W_STD
 from sweep.kernels.compiler import Floats
 from sweep.progress import log, progress_bar
 from sweep.scoring.catalogue import Catalogue, PoolSource
 from sweep.scoring.join import join
+from sweep.scoring.selections import flag_names
 from sweep.scoring.settings import USUAL_THRESHOLD, Scoring
 
 #: Each object takes a refit of the whole sample, so the time grows as the square: about a minute here.
-MAX_SELECTED = 50_000
+MAX_SELECTED = 100_000
 _RUN = 64
 
 
@@ -71,7 +72,7 @@ def follow_up(
         pack(objects, catalogue.analysis), catalogue.analysis, has_distances=catalogue.pool.has_distances
     )
     whole = analyser(np.arange(len(objects)))[0]
-    if flags := [flag for bit, flag in enumerate(FLAG_NAMES) if int(whole[FLAGS]) >> bit & 1]:
+    if flags := flag_names(whole[FLAGS]):
         log.warning(f"{catalogue.name}: The fit of the selected sample is flagged: {', '.join(flags)}.")
     effect = _without_each(analyser, anchor.size) - whole[W_MEAN]
 

@@ -81,8 +81,9 @@ def from_array(catalogue: Catalogue, values: Any, name: str, ia_label: str | Non
 
 
 def _by_index(catalogue: Catalogue, probabilities: Floats, index: pd.Index, name: str) -> Floats:
-    size, has_index = len(catalogue.table), isinstance(catalogue.source, pd.DataFrame)
-    own = catalogue.source.index if has_index else pd.RangeIndex(size)
+    size, source = len(catalogue.table), catalogue.source
+    frame: pd.DataFrame | None = source if isinstance(source, pd.DataFrame) else None
+    own = pd.RangeIndex(size) if frame is None else frame.index
     names_ids = str(index.name).lower() in map(str.lower, ALIASES["id"])
     if not names_ids and index.equals(own):
         return probabilities
@@ -93,7 +94,7 @@ def _by_index(catalogue: Catalogue, probabilities: Floats, index: pd.Index, name
     advice = "if it holds IDs, say so with .rename_axis('id')"
     if not (own.is_unique and index.is_unique) or (rows := own.get_indexer(index)).min() < 0:
         raise SweepError(f"{name}: the index does not pick out rows of the pool; {advice}")
-    if not has_index and catalogue.matcher.has_all(index):
+    if frame is None and catalogue.matcher.has_all(index):
         raise SweepError(
             f"{name}: the index could be IDs or rows; {advice}, or else pass the pool as a DataFrame"
         )

@@ -112,7 +112,7 @@ def score(
         The cube, lazily; docs/scoring.md describes it. `sweep.scoring.leaderboard` ranks it.
     """
     scoring = Scoring(
-        seed=seed, trials=trials, sample_size=sample_size, thresholds=tuple(np.ravel(thresholds))
+        seed=seed, trials=trials, sample_size=sample_size, thresholds=np.ravel(thresholds).tolist()
     )
     where = cluster if isinstance(cluster, Cluster) else Cluster(**cluster or {})
     catalogue = Catalogue(pool, settings | {"outlier_sigma": outlier_sigma or OUTLIER_SIGMA})

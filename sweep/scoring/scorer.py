@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from sweep.cosmology.analyser import Analyser, pack
 from sweep.errors import SweepError
-from sweep.kernels.cell import DELTA_W, FLAG_NAMES, FLAGS, RESULTS, W_STD
+from sweep.kernels.cell import DELTA_W, FLAGS, RESULTS, W_STD
 from sweep.kernels.selection import Draws
 from sweep.pools.classes import class_name
 from sweep.pools.pool import IA
 from sweep.progress import log
 from sweep.scoring.catalogue import Catalogue, PoolSource
 from sweep.scoring.join import from_array
-from sweep.scoring.selections import Outcome, apply_classifiers, fewest_selected
+from sweep.scoring.selections import Outcome, apply_classifiers, fewest_selected, flag_names
 from sweep.scoring.settings import USUAL_THRESHOLD, Scoring
 
 MOST_DEFAULT_TRIALS = 100
@@ -140,13 +140,12 @@ class Scorer:
         rmse = math.sqrt((results[:, DELTA_W] ** 2 + results[:, W_STD] ** 2).mean())
         enough = tallies["tp"] + tallies["fp"] >= fewest_selected(tallies["tp"] + tallies["fn"])
         means = results.mean(axis=0)
-        raised = int(np.bitwise_or.reduce(results[:, FLAGS].astype(int)))
         return Score(
             rmse if enough and math.isfinite(rmse) else math.inf,
             **{name: float(means[RESULTS.index(name)]) for name in ("delta_w", "w_std", "kld", "emd")},
             **tallies,
             trials=len(results),
-            flags=tuple(flag for bit, flag in enumerate(FLAG_NAMES) if raised >> bit & 1),
+            flags=flag_names(results[:, FLAGS]),
         )
 
     def of_estimator(self, estimator: Any, features: Any, labels: Any = None) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sweep.cosmology.analyser import Analyser
-from sweep.kernels.cell import RESULTS
+from sweep.kernels.cell import FLAG_NAMES, RESULTS
 from sweep.kernels.compiler import Floats, Ints
 from sweep.kernels.selection import Draws, score_draws
 from sweep.metrics.classification import from_counts
@@ -27,6 +27,12 @@ class Outcome(NamedTuple):
         others = np.diff(draws.ends)[:, None] - draws.anchor_size - ia
         counts = {"tp": tp, "fp": fp, "tn": others - fp, "fn": ia - tp}
         return counts | from_counts(**counts)
+
+
+def flag_names(flags: Floats) -> tuple[str, ...]:
+    """The warnings that any of these values of `flags` raises."""
+    raised = int(np.bitwise_or.reduce(flags.astype(int), axis=None))
+    return tuple(name for bit, name in enumerate(FLAG_NAMES) if raised >> bit & 1)
 
 
 def fewest_selected(ia_count: float) -> float:

@@ -91,6 +91,15 @@ def _with_truth(cube: xr.DataTree, design: dict[str, Any], trials: int) -> Verdi
         cautions.append(
             f"Not ranked, for selecting too few objects at every threshold: {', '.join(unranked)}."
         )
+    thresholds = design["thresholds"]
+    ends = {thresholds[0], thresholds[-1]} - {0, 1, usual_threshold(cube)}
+    if edge := [
+        name for name in boards[False].index if ends & {b["threshold"][name] for b in boards.values()}
+    ]:
+        cautions.append(
+            f"The best threshold of {', '.join(edge)} is the first or last that was tried; "
+            "one beyond may do better (--threshold)."
+        )
     return Verdict(setting, findings, [*listings, _by_fom3(boards)], legend, cautions)
 
 
