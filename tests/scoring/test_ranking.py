@@ -1,0 +1,97 @@
+"""The leaderboard, its errors, and the draws behind them."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sweep.scoring.population import Population, class_counts
+from sweep.scoring.ranking import curves, leaderboard, pool_terms
+from sweep.scoring.verdict import verdict
+
+
+@pytest.fixture
+def cube(score, pool, probabilities):
+    classifiers = {"poor": probabilities**0.2, "good": probabilities, "copy": probabilities}
+    return score(pool, classifiers, trials=30, sample_size=400)
+
+
+def test_the_leaderboard_follows_its_definition(cube):
+    for cut, cells in ((False, cube), (True, cube["outlier_cut"])):
+        rmse = np.sqrt((cells["delta_w"] ** 2 + cells["w_std"] ** 2).mean("trial")).to_pandas()
+        fom3 = cube["fom3"].mean("trial").to_pandas()
+        board = leaderboard(cube, outlier_cut=cut)
+        assert board["rmse"].is_monotonic_increasing
+        board = board.loc[rmse.index]
+        np.testing.assert_allclose(board["rmse"], rmse.min(axis=1))
+        np.testing.assert_allclose(board["fom3_best"], fom3.max(axis=1))
+        np.testing.assert_array_equal(board["threshold"], rmse.idxmin(axis=1))
+        np.testing.assert_array_equal(board["fom3_threshold"], fom3.idxmax(axis=1))
+        np.testing.assert_array_equal(
+            board["fom3_rank"], fom3.max(axis=1).rank(ascending=False, method="min")
+        )
+        np.testing.assert_allclose(board["gap"], board["rmse"] - board["rmse"].min(), atol=1e-15)
+        assert board["chance_best"].sum() == pytest.approx(1)
+        assert board.loc["good"].equals(board.loc["copy"])
+        np.testing.assert_allclose(
+            curves(cube, outlier_cut=cut)["delta_w_mc_error"], cells["delta_w"].std("trial", ddof=1) / 30**0.5
+        )
+
+
+def test_a_best_threshold_at_the_end_of_the_range_is_pointed_out(score, pool):
+    is_ia = (pool["class"] == "Ia").to_numpy()
+    cautions = verdict(score(pool, {"timid": np.where(is_ia, 0.4, 0.1), "labels": is_ia})).cautions
+    assert any(text.startswith("The best threshold of timid is the first or last") for text in cautions)
+
+
+def test_a_pool_that_every_trial_uses_whole_still_has_errors(score, pool, probabilities):
+    reduced = curves(score(pool, probabilities, trials=20))
+    assert (reduced["delta_w_mc_error"] < 1e-9).all()
+    assert (reduced["delta_w_pool_error"] > 1e-3).all()
+
+
+@pytest.mark.parametrize("sizes", [(200, 20), (4000, 400), (4000, 40)])
+def test_the_pool_error_is_the_scatter_between_pools(sizes):
+    """Each object pulls w by its own amount, so a pool's mean shift and mean square have closed forms."""
+    rng, counts = np.random.default_rng(0), {"Ia": 200, "II": 20}
+    members = dict(zip(counts, np.split(np.arange(sum(sizes)), sizes[:1]), strict=True))
+
+    def new_pool():
+        return np.r_[rng.normal(0, 0.2, sizes[0]), rng.normal(0.05, 1, sizes[1])]
+
+    def exact(pulls):
+        parts = [(n, pulls[members[name]]) for name, n in counts.items()]
+        shift = sum(n * p.mean() for n, p in parts)
+        return shift, shift**2 + sum(n * p.var(ddof=1) * (1 - n / p.size) for n, p in parts)
+
+    def estimated(pulls, seed):
+        population = Population(np.arange(0), members, counts, seed)
+        drawn, ends, _ = population.resample(range(200))
+        shifts = np.add.reduceat(pulls[drawn], ends[:-1]).reshape(-1, 2)
+        terms = pool_terms({"delta_w": shifts, "w_std": 0 * shifts}, population.pool_fraction)
+        return [(terms[name] ** 2).sum() for name in ("delta_w", "mse")]
+
+    truth = np.std([exact(new_pool()) for _ in range(2000)], axis=0)
+    shift, square = np.sqrt(np.mean([estimated(new_pool(), seed) for seed in range(30)], axis=0)) / truth
+    assert shift == pytest.approx(1, abs=0.1)
+    # As in any bootstrap, the square of a shift that is itself mostly noise gets too large an error.
+    assert 0.9 < square < 2
+
+
+@given(st.integers(1, 300), st.lists(st.integers(1, 60), max_size=4), st.integers(0, 2**40), st.data())
+def test_draws_hold_distinct_objects_in_the_pools_proportions(ia, others, seed, data):
+    available = {"Ia": ia} | {f"class {n}": count for n, count in enumerate(others)}
+    size = data.draw(st.integers(1, ia))
+    counts, _ = class_counts(available, available, size)
+    edges = np.cumsum([2, *available.values()])
+    members = dict(zip(available, map(np.arange, edges[:-1], edges[1:]), strict=True))
+    population = Population(np.arange(2), members, counts, seed)
+    drawn, ends, _ = population.draw(range(100))
+    for rows in np.split(drawn, ends[1:-1]):
+        assert np.unique(rows).size == rows.size <= population.largest
+        assert list(rows[:2]) == [0, 1]
+        assert np.isin(rows, members["Ia"]).sum() == size
+    np.testing.assert_allclose(
+        np.histogram(drawn, edges - 0.5)[0] / 100, np.diff(edges) * size / ia, atol=0.05
+    )
+    np.testing.assert_array_equal(population.draw(range(99, 100)).drawn, drawn[ends[-2] :])

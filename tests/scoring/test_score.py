@@ -1,0 +1,141 @@
+"""The scores cube, against refits, a sweep and itself."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import sweep
+from sweep import SweepError
+from sweep.pools.builtin import builtin_anchor
+from sweep.scoring import score as driver
+from sweep.scoring.ranking import curves, design_of, leaderboard
+
+
+def test_knowing_the_truth_scores_exactly_zero(score, pool):
+    is_ia = (pool["class"] == "Ia").to_numpy()
+    graded = np.where(is_ia, 0.55, 0.0) + 0.44 * np.random.default_rng(0).random(is_ia.size)
+    cube = score(pool, {"labels": is_ia, "graded": graded}, sample_size=500)
+    for group in (cube, cube["outlier_cut"]):
+        for name in ("delta_w", "delta_fm", "kld", "emd"):
+            assert (group[name].sel(classifier="labels") == 0).all()
+            assert (group[name].sel(classifier="graded", threshold=0.5) == 0).all()
+            assert (group[name].sel(classifier="graded", threshold=0.9) != 0).all()
+    assert (cube["fom3"].sel(threshold=0.5) == 1).all()
+
+
+def test_cells_equal_refits_of_the_selected_objects(score, pool, probabilities):
+    cube = score(pool, probabilities, bias=False, trials=1).isel(classifier=0, trial=0, missing_dims="ignore")
+    is_ia = pool["class"] == "Ia"
+    for group, sigma in ((cube, None), (cube["outlier_cut"], 3.5)):
+        truth = sweep.constrain(pool[is_ia], anchor="builtin", outlier_sigma=sigma)
+        for threshold in (0.3, 0.5, 0.9):
+            cell, chosen = group.to_dataset().sel(threshold=threshold), probabilities >= threshold
+            refit = sweep.constrain(pool[chosen], anchor="builtin", outlier_sigma=sigma)
+            for name in ("w_mean", "w_std", "wfit_w", "alpha", "beta", "n_cut"):
+                assert float(cell[name]) == pytest.approx(getattr(refit, name), abs=1e-9)
+            assert float(cell["delta_w"]) == pytest.approx(refit.w_mean - truth.w_mean, abs=1e-9)
+            counts = [int(cube[name].sel(threshold=threshold)) for name in ("tn", "fp", "fn", "tp")]
+            assert counts == pd.crosstab(is_ia, chosen).to_numpy().ravel().tolist()
+
+
+def test_a_mock_recipe_reproduces_its_sweep_case(score, client, tmp_path):
+    rng, recipe = np.random.default_rng(0), {"Ia": 1.0, "II": 0.3, "Iax": 0.5}
+    pool = sweep.read_pool("builtin:wfd").sample(200_000, random_state=0)
+    called = rng.random(len(pool)) < pool["class"].map(recipe).astype(float).fillna(0).to_numpy()
+    ours = curves(score(pool, called, trials=200, thresholds=[0.5])).squeeze()
+    survey = {"pool": pool, "anchor": "builtin", "classifiers": {"mock": recipe}}
+    spec = sweep.Spec(
+        surveys={"x": survey},
+        trials=200,
+        sample_sizes=[round(float(ours["selected"]))],
+        contaminants=["II"],
+        rates=[0.01],
+    )
+    case = sweep.run(spec, tmp_path / "sweep.zarr", client)["baselines"].to_dataset().sel(classifier="mock")
+    for name in ("delta_w", "w_std"):
+        errors = ours[f"{name}_mc_error"], ours[f"{name}_pool_error"], case[name].std() / 200**0.5
+        assert abs(ours[name] - case[name].mean()) < 3 * np.linalg.norm(errors)
+    assert abs(ours["delta_w"]) > 8 * np.hypot(ours["delta_w_mc_error"], ours["delta_w_pool_error"])
+    assert float(ours["purity"]) == pytest.approx(float(case["purity"].squeeze()), abs=0.002)
+
+
+def test_classifiers_are_compared_on_the_objects_that_all_score(score, pool, probabilities, caplog):
+    half = np.where(pool.index % 2, probabilities, np.nan)
+    cube = score(pool, {"all": probabilities, "half": half})
+    np.testing.assert_array_equal(cube["w_mean"].sel(classifier="all"), cube["w_mean"].sel(classifier="half"))
+    assert "600 of 1,200 objects lack a score" in caplog.text
+    with pytest.raises(SweepError, match=r"no object .* has a score from every classifier"):
+        score(pool, half, np.where(pool.index % 2, np.nan, probabilities), out="other.zarr")
+
+
+def test_skipping_contaminants_does_not_flatter_a_classifier(score, pool):
+    skipped = (pool["class"] != "Ia") & (pool.index % 2 == 0)
+    purity = score(pool, np.where(skipped, np.nan, 1.0))["purity"].mean()
+    assert float(purity) == pytest.approx((pool["class"] == "Ia").mean(), abs=0.005)
+
+
+def test_a_stated_population_and_size(score, pool, probabilities):
+    cube = score(pool, probabilities, population={"Ia": 100, "SN II": 10.25}, sample_size=200, trials=20)
+    assert (cube["tp"] + cube["fn"] == 200).all()
+    assert float((cube["fp"] + cube["tn"]).mean()) == pytest.approx(20.5, abs=0.1)
+    with pytest.raises(SweepError, match=r"enough for draws of \d+ Ia"):
+        score(pool, probabilities, population={"Ia": 1, "II": 1}, sample_size=900, out="other.zarr")
+
+
+def test_an_anchor_is_always_kept_and_a_training_set_is_not_one(score, probabilities, pool):
+    given = score(pool, probabilities)
+    table = pd.concat([builtin_anchor(), pool.assign(PROB_X=probabilities)], ignore_index=True)
+    inside = score(table, anchor=None, out="inside.zarr")
+    np.testing.assert_allclose(inside["w_mean"], given["w_mean"], atol=1e-9)
+
+    split = table.assign(PROB_X=np.where(table.index % 2, 0.9, np.nan))
+    design = design_of(score(split, anchor=None, out="split.zarr"))
+    assert design["anchor_size"] == 0
+    assert any("There is no anchor" in note for note in design["notes"])
+
+
+def test_blocks_extension_and_other_classifiers_change_nothing(score, pool, probabilities, monkeypatch):
+    options = {"sample_size": 300, "thresholds": [0.5]}
+    whole = score(pool, {"a": probabilities, "b": probabilities**2}, trials=5, out="whole.zarr", **options)
+    monkeypatch.setattr(driver, "MAX_BLOCK", 2)
+    score(pool, {"b": probabilities**2}, trials=3, **options)
+    grown = score(pool, {"b": probabilities**2}, trials=5, **options)
+    for group in ("/", "outlier_cut"):
+        xr.testing.assert_equal(grown[group].to_dataset(), whole[group].to_dataset().sel(classifier=["b"]))
+    with pytest.raises(SweepError, match="the contents of the predictions of b changed"):
+        score(pool, {"b": probabilities}, trials=5, **options)
+
+
+def test_plain_xarray_opens_the_cube(score, pool, probabilities, tmp_path):
+    score(pool, probabilities)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        root = xr.open_zarr(tmp_path / "scores.zarr")
+    assert root["delta_w"].dims == ("classifier", "threshold", "trial")
+    assert (root["n_cut"] == 0).all()
+    assert all(variable.attrs["long_name"] for variable in root.variables.values())
+
+
+@pytest.mark.parametrize("anchor", ["builtin", False])
+def test_an_empty_or_tiny_selection_neither_wins_nor_crashes(score, pool, anchor):
+    tiny = (pool["class"] == "Ia") & (pool.index < 5)
+    classifiers = {"nothing": np.zeros(len(pool)), "tiny": tiny, "everything": np.where(tiny, 1, 0.6)}
+    board = leaderboard(score(pool, classifiers, anchor=anchor))
+    assert list(board.index) == ["everything", "nothing", "tiny"]
+    assert board.loc["everything", ["rank", "threshold", "chance_best"]].tolist() == [1, 0.5, 1]
+    assert board.loc[["nothing", "tiny"]].isna().all(axis=None)
+
+
+def test_probabilities_of_the_wrong_class_are_noticed(score, pool, probabilities, caplog):
+    score(pool, {"upside down": 1 - probabilities})
+    assert "upside down scores Ia lower" in caplog.text
+
+
+def test_unknown_class_codes_are_refused_and_not_taken_for_no_truth(score, pool, probabilities):
+    table = pool.drop(columns="class").assign(SIM_GENTYPE=np.where(pool["class"] == "Ia", 7, 8))
+    with pytest.raises(SweepError, match="no known scheme"):
+        score(table, probabilities)
+    assert "fom3" in score(table, probabilities, classes={"Ia": 7, "II": 8})
