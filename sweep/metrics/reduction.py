@@ -21,6 +21,7 @@ from sweep.engine.design import BASELINES, random_key
 from sweep.errors import SweepError
 from sweep.kernels.compiler import Floats, Ints
 from sweep.metrics.summary import summary
+from sweep.progress import progress_bar
 
 SLAB = ["survey", "sample_size"]
 LABELS = [*SLAB, "classifier", "contaminant", "rate"]
@@ -97,9 +98,13 @@ class Reduction:
         slabs = list(self.means.groupby(SLAB, sort=False))
         names = [f"{name}_pool_error" for name in VARIABLES]
         table = self.spread.assign(**dict.fromkeys([*names, "bootstrap_tables"], np.nan))
-        with ThreadPoolExecutor(min(CPU_COUNT, 8)) as threads:
+        with (
+            ThreadPoolExecutor(min(CPU_COUNT, 8)) as threads,
+            progress_bar("Pool errors", len(slabs)) as advance,
+        ):
             for (_, rows), errors in zip(slabs, threads.map(self._bootstrap, slabs), strict=True):
                 table.loc[rows.index, [*names, "bootstrap_tables"]] = errors
+                advance(1)
         half = margin(table["delta_w_mc_error"], table["delta_w_pool_error"], table)
         return table.assign(delta_w_low=table["delta_w"] - half, delta_w_high=table["delta_w"] + half)
 

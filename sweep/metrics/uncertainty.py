@@ -17,8 +17,8 @@ def cases(cube: Cube) -> pd.DataFrame:
         The columns of `summary`, and: `purity` and `realistic`; the means of `wfit_w`, `wfit_std`,
         `delta_fm` and `n_cut`; `delta_w_std`, the scatter of the shift between trials; quantiles over
         trials, such as `kld_q16` and `kld_median`; for `delta_w`, `kld` and `emd` the standard errors
-        `*_mc_error` and `*_pool_error`; and `delta_w_low` and `delta_w_high`, the 95% interval on the
-        mean shift from both.
+        `*_mc_error` and `*_pool_error`; `bootstrap_tables`, behind the latter; and `delta_w_low` and
+        `delta_w_high`, the 95% interval on the mean shift from both.
     """
     return Reduction.of(cube).table.copy()
 
