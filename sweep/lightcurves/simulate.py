@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-import sweep
+from sweep import __version__
 from sweep.engine.cluster import connect
 from sweep.engine.workers import Workers
 from sweep.errors import SweepError
@@ -116,7 +116,7 @@ def simulate(
     models = [prepare_model(spec, name, pointings, bands) for name in spec.populations]
     settings = spec.without_inputs()
     record = {
-        "version": sweep.__version__,
+        "version": __version__,
         "spec": settings.model_dump(mode="json", exclude={"cluster"}),
         "sources": {model.name: model.sources for model in models},
     }

@@ -71,6 +71,11 @@ def test_the_order_of_rows_has_no_effect(random):
     assert same(read_observing_table(Cadence(table=shuffled)), read_observing_table(Cadence(table=table)))
 
 
+def test_a_fields_letter_case_does_not_split_a_pointing(tmp_path):
+    found = from_text(TABLE.replace("25,7,deep", "25,7,DEEP"), tmp_path)
+    assert (list(found.field), list(found.visits.starts)) == (["DEEP", "wide"], [0, 2, 3])
+
+
 def test_labels_name_bandpasses_or_their_files(tmp_path):
     np.savetxt(tmp_path / "v.dat", [[5000, 0], [5500, 1], [6000, 0]])
     found = from_text(
@@ -87,6 +92,7 @@ def test_labels_name_bandpasses_or_their_files(tmp_path):
         (TABLE.replace(",8,", ",,"), "line 4: no pointing"),
         (TABLE.replace("bessellv", "V"), "line 2: cannot load the band 'V'.*cadence.bands"),
         (TABLE.replace("25,7,deep,0.1", "25,7,deep,0.2"), "line 3: mwebv changes within one pointing"),
+        (TABLE.replace("25,7,deep", "25,7,deep."), "line 3: this pointing is in another field"),
         (TABLE.replace("depth", "seeing"), "no column for the noise; accepted names are depth"),
         (TABLE.replace("depth", "skynoise"), "no column for zp"),
         (TABLE.splitlines()[0], "has no visits"),

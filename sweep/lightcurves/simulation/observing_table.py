@@ -63,7 +63,11 @@ def read_observing_table(cadence: Cadence) -> Pointings:
     rows["band"] = _bandpasses(table, rows["band"], cadence)
     sky, shot = _noise(rows)
     _refuse(table, sky <= 0, "at this gain, the source's own noise exceeds what the depth allows")
-    pointing = rows.groupby(["field", "pointing"]).ngroup()
+    spellings = {field.casefold(): field for field in sorted(fields, reverse=True)}
+    rows["field"] = rows["field"].map({field: spellings[field.casefold()] for field in fields})
+    pointing = rows.groupby("pointing" if "pointing" in names else "field").ngroup()
+    elsewhere = rows["field"] != rows["field"].groupby(pointing).transform("first")
+    _refuse(table, elsewhere, "this pointing is in another field above; each needs one field and its own id")
     for key, cause in _CONSTANT.items():
         if key in rows:
             _refuse(table, (rows[key] - rows[key].groupby(pointing).transform("first")).abs() > 1e-3, cause)
