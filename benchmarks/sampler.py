@@ -54,8 +54,9 @@ def main() -> None:
         spent = time.process_time() - start
         costs.append(1000 * spent / chain.effective_samples)
         print(
-            f"{name}: w = {chain.w.mean():.4f} +- {chain.w.std():.4f}; {chain.effective_samples:.0f} effective "
-            f"samples in {spent:.2f} s, so {1e3 * costs[-1]:.1f} ms per 1000"
+            f"{name}: w = {chain.w.mean():.4f} +- {chain.w.std():.4f}; "
+            f"{chain.effective_samples:.0f} effective samples in {spent:.2f} s, "
+            f"so {1e3 * costs[-1]:.1f} ms per 1000"
         )
     print(f"Numba is {costs[1] / costs[0]:.0f}x faster")
 

@@ -143,16 +143,16 @@ class Analysis(Settings):
 
     w_range: Annotated[tuple[_W, _W], Ascending] = (-11.0, 9.0)
     om_mean: Fraction = 0.3
-    om_std: float = Field(0.01, ge=1e-6, le=100)
+    om_std: float = Field(default=0.01, ge=1e-6, le=100)
     z_range: Annotated[tuple[_Z, _Z], Ascending] = (0.001, 1.5)
-    x1_max: float = Field(6.0, gt=0)
-    c_max: float = Field(6.0, gt=0)
+    x1_max: float = Field(default=6.0, gt=0)
+    c_max: float = Field(default=6.0, gt=0)
     alpha: FitOrFixed = "fit"
     beta: FitOrFixed = "fit"
     sigint: FitOrFixed = 0.10
     alpha_range: Annotated[tuple[float, float], Ascending] = (0.02, 0.30)
     beta_range: Annotated[tuple[float, float], Ascending] = (1.0, 6.0)
-    outlier_sigma: float | None = Field(None, ge=2)
+    outlier_sigma: float | None = Field(default=None, ge=2)
 
 
 class Cosmology(Settings):

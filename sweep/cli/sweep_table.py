@@ -36,7 +36,8 @@ def print_sweep(cube: xr.DataTree, path: Path) -> None:
         perfect, pool = rows.iloc[0], pools[survey]
         print(
             f"\n{survey}{' (emulated pool)' * pool['emulated']}: {perfect.sample_size} objects "
-            f"and an anchor of {pool['anchor_size']}, {perfect.trials} trial{'s' * int(perfect.trials != 1)}. "
+            f"and an anchor of {pool['anchor_size']}, "
+            f"{perfect.trials} trial{'s' * int(perfect.trials != 1)}. "
             f"Pure Ia give w = {perfect.w_mean:.3f} +- {perfect.w_std:.3f}.\n"
         )
         lines = [_HEADER, *(_line(row, pool) for row in rows.iloc[1:].itertuples())]

@@ -27,9 +27,8 @@ def w_nodes(
         # A loose prior lets Om run into its bounds, which puts sharp bends into log p(w).
         count = round(96 * np.clip(analysis.om_std / 0.03, 1, 3))
     low, high = analysis.w_range
-    nodes = centre + scale * np.sinh(
-        np.linspace(*np.arcsinh((np.array([low, high]) - centre) / scale), count)
-    )
+    first, last = np.arcsinh((np.array([low, high]) - centre) / scale)
+    nodes = centre + scale * np.sinh(np.linspace(first, last, count))
     nodes[[0, -1]] = low, high
     return nodes
 

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from sweep.spec import Analysis, Survey
 if TYPE_CHECKING:
     from sweep.cosmology.sampler import Chain
 
-Table = str | os.PathLike[str] | pd.DataFrame
+Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _WARNINGS = {
     "alpha_at_bound": "alpha is at a bound, as happens under heavy contamination.",

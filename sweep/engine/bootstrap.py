@@ -108,7 +108,7 @@ class _Resampler:
             takes=takes,
             anchor_size=anchor,
             drawn=np.zeros(ends[-1], np.int64),
-            index=np.zeros(anchor + size, np.int64),
+            chosen=np.zeros(anchor + size, np.int64),
         )
 
         def largest(counts: Mapping[str, int]) -> float:

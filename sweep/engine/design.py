@@ -105,7 +105,7 @@ class Design:
             takes=takes,
             anchor_size=anchor_size,
             drawn=np.zeros(offset[-1], np.int64),
-            index=np.zeros(anchor_size + size, np.int64),
+            chosen=np.zeros(anchor_size + size, np.int64),
         )
 
     def _shuffle(self, case: Case) -> str:

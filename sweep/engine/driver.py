@@ -11,6 +11,7 @@ import xarray as xr
 
 from sweep.cosmology.analyser import w_nodes
 from sweep.engine.blocks import sweep_block
+from sweep.engine.classification import from_counts
 from sweep.engine.cube import open_cube
 from sweep.engine.design import BASELINES, IA, ROOT, Case, Design
 from sweep.engine.fill import fill
@@ -18,7 +19,6 @@ from sweep.engine.identity import flatten, input_hashes, plain
 from sweep.engine.layout import Group, Layout, describe
 from sweep.engine.store import open_store
 from sweep.errors import SweepError
-from sweep.metrics.classification import from_counts
 from sweep.pools.classes import CLASSES, class_name, known_class
 from sweep.pools.pool import Pool
 from sweep.pools.prepare import prepare

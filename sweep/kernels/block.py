@@ -26,7 +26,7 @@ class Plan(NamedTuple):
     takes: Ints
     anchor_size: int
     drawn: Ints
-    index: Ints
+    chosen: Ints
 
 
 @helper
@@ -35,15 +35,15 @@ def _shuffle(plan: Plan, trial: int) -> None:
         drawn = plan.drawn[plan.offset[s] : plan.offset[s + 1]]
         draw(plan.members[plan.first[s] : plan.last[s]], plan.keys[s], trial, drawn)
     for i in range(plan.anchor_size):
-        plan.index[i] = i
+        plan.chosen[i] = i
 
 
 @helper
 def _assemble(plan: Plan, case: int) -> int:
-    """Write a case's rows to the start of `plan.index`, and return their number."""
+    """Write a case's rows to the start of `plan.chosen`, and return their number."""
     size = plan.anchor_size
     for s in range(plan.keys.size):
-        source, target = plan.drawn[plan.offset[s] :], plan.index[size:]
+        source, target = plan.drawn[plan.offset[s] :], plan.chosen[size:]
         for i in range(plan.takes[case, s]):
             target[i] = source[i]
         size += plan.takes[case, s]
@@ -54,7 +54,7 @@ def _assemble(plan: Plan, case: int) -> int:
 def cell_index(plan: Plan, case: int, trial: int) -> Ints:
     """The rows of one cell."""
     _shuffle(plan, trial)
-    return plan.index[: _assemble(plan, case)].copy()
+    return plan.chosen[: _assemble(plan, case)].copy()
 
 
 @kernel
@@ -65,5 +65,5 @@ def sweep_trials(
     for t in range(results.shape[1]):
         _shuffle(plan, first + t)
         for case in range(results.shape[0]):
-            analyse(space, rows, plan.index[: _assemble(plan, case)], results[case, t], log_p[case, t])
+            analyse(space, rows, plan.chosen[: _assemble(plan, case)], results[case, t], log_p[case, t])
             compare(space, results[0, t], log_p[0, t], results[case, t], log_p[case, t])

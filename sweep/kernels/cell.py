@@ -167,7 +167,7 @@ def _cut(sample: Sample, at: Nuisance, cubics: Floats, offset: float, sigmas: fl
     data, changed = sample.data, 0.0
     for b in range(BINS):
         a, kept, first = cubic_of(cubics, b), 0.0, span(sample, b)[0]
-        for i in range(first, first + np.uint64(sample.count[b])):
+        for i in range(first, first + np.uint64(sample.filled[b])):
             t = data[T, i]
             r = residual(data, i, at) + data[HELIO, i] - offset - (a[0] + t * (a[1] + t * (a[2] + t * a[3])))
             keep = (r * r <= sigmas**2 * variance(data, i, at)) * (1.0 if forgiving else data[KEEP, i])
@@ -190,7 +190,7 @@ def distances(space: Workspace, result: Floats) -> tuple[Floats, Floats, Floats]
     """For the sample last analysed, in the order of its index: mu - mu_ref, its error, and 1 if kept."""
     sample, at = space.sample, Nuisance(result[ALPHA], result[BETA], result[SIGINT])
     mean_offset = reduce_sample(sample, space.model, at, space.objects, space.binned)[1]
-    out = np.empty((3, sample.count.sum()))
+    out = np.empty((3, sample.filled.sum()))
     for n in range(out.shape[1]):
         i = np.uint64(sample.slot[n])
         out[0, n] = residual(sample.data, i, at) + sample.data[HELIO, i] - mean_offset

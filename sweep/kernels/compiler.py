@@ -21,7 +21,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPTIONS = {
+OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     # Sums may be reordered, which SIMD needs. NaN and infinity keep their meaning.
@@ -29,6 +29,7 @@ OPTIONS = {
     # A call that is not inlined binds to whichever copy of the callee was loaded first. The copies
     # round differently, so a fresh compilation would not match a cached one in the last bits.
     "forceinline": True,
+    "no_cfunc_wrapper": True,
 }
 
 
@@ -38,7 +39,7 @@ def kernel(function: Function) -> Function:
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path()) / "snia-sweep"
     previous = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     numba.config.CACHE_DIR = str(root / _fingerprint(function.__module__.rpartition(".")[2]))  # type: ignore[attr-defined]
-    with suppress(RuntimeError):  # nowhere is writable: compile in every process
+    with suppress(RuntimeError, AttributeError):  # nowhere is writable, or NUMBA_DISABLE_JIT is set
         compiled.enable_caching()
     numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
     return cast(Function, compiled)
@@ -50,7 +51,7 @@ def helper(function: Function) -> Function:
     It is built without reference counting, whose atomic operations on every array argument
     would cost more than a small function's arithmetic.
     """
-    return cast(Function, numba.njit(**OPTIONS, _nrt=False, no_cfunc_wrapper=True)(function))
+    return cast(Function, numba.njit(**OPTIONS | {"_nrt": False})(function))
 
 
 @cache

@@ -27,10 +27,11 @@ OM_EDGES = np.clip(
 
 
 class Model(NamedTuple):
-    """`table[slot[i, panel], p, k, b]` multiplies x^p t^k in bin b at `w[i]`; x runs from -1 to 1 in a panel.
+    """`table[slot[i, panel], p, k, b]` multiplies x^p t^k in bin b at `w[i]`; x spans -1 to 1 in a panel.
 
     `slot` is 0 where nothing has been tabulated yet. `redshift` holds the cubics of z itself, and
-    `slopes` those of the derivatives by w and Om at the reference cosmology. `moduli` and `cubics` are scratch space.
+    `slopes` those of the derivatives by w and Om at the reference cosmology. `moduli` and `cubics`
+    are scratch space.
     """
 
     w: Floats

@@ -23,11 +23,11 @@ COLUMNS = 12
 
 
 class Sample(NamedTuple):
-    """Bin b occupies `data[:, start[b] : start[b] + count[b]]`; `kept[b]` of those are no outliers."""
+    """Bin b occupies `data[:, start[b] : start[b] + filled[b]]`; `kept[b]` of those are no outliers."""
 
     data: Floats
     start: Ints
-    count: Ints
+    filled: Ints
     kept: Ints
     loaded: Ints
     slot: Ints
@@ -41,26 +41,26 @@ def empty_sample(size: int) -> Sample:
     skip = -buffer.ctypes.data % (8 * LANES) // 8
     data = buffer[skip : skip + COLUMNS * capacity].reshape(COLUMNS, capacity)
     data[VAR_M] = 1.0
-    start, count, kept, loaded, slot = (np.zeros(n, np.int64) for n in (BINS + 1, BINS, BINS, size, size))
-    return Sample(data, start, count, kept, loaded, slot)
+    start, filled, kept, loaded, slot = (np.zeros(n, np.int64) for n in (BINS + 1, BINS, BINS, size, size))
+    return Sample(data, start, filled, kept, loaded, slot)
 
 
 @helper
 def span(sample: Sample, b: int) -> tuple[np.uint64, np.uint64]:
     """The slots of bin b, padded to whole vectors. Unsigned, which spares a test for negative indices."""
-    padded = (sample.count[b] + LANES - 1) // LANES * LANES
+    padded = (sample.filled[b] + LANES - 1) // LANES * LANES
     return np.uint64(sample.start[b]), np.uint64(sample.start[b] + padded)
 
 
 @helper
 def load(sample: Sample, rows: Floats, index: Ints) -> None:
     """Make the sample hold `rows[index]`, with no outlier cut. `rows` must be the same at every call."""
-    data, start, count, kept, loaded, slot = sample
+    data, start, filled, kept, loaded, slot = sample
     size = 0
     for b in range(BINS):
-        size += count[b]
-        if kept[b] < count[b]:
-            data[KEEP, start[b] : start[b] + count[b]] = 1.0
+        size += filled[b]
+        if kept[b] < filled[b]:
+            data[KEEP, start[b] : start[b] + filled[b]] = 1.0
 
     shared, most = 0, min(size, index.size)
     while shared < most and loaded[np.uint64(shared)] == index[np.uint64(shared)]:
@@ -68,30 +68,30 @@ def load(sample: Sample, rows: Floats, index: Ints) -> None:
     for i in range(shared, size):
         data[KEEP, slot[i]] = 0.0
     for b in range(BINS):
-        while count[b] > 0 and data[KEEP, start[b] + count[b] - 1] == 0.0:
-            count[b] -= 1
+        while filled[b] > 0 and data[KEEP, start[b] + filled[b] - 1] == 0.0:
+            filled[b] -= 1
 
     if not _push(sample, rows, index, shared):
         _lay_out(sample, rows, index)
         _push(sample, rows, index, np.int64(0))
     for b in range(BINS):
-        kept[b] = count[b]
+        kept[b] = filled[b]
 
 
 @helper
 def _push(sample: Sample, rows: Floats, index: Ints, first: int | np.int64) -> bool:
     """Append `rows[index[first:]]`, unless a bin runs out of room."""
-    data, start, count, _, loaded, slot = sample
+    data, start, filled, _, loaded, slot = sample
     for i in range(first, index.size):
         row = np.uint64(index[i])
         b = np.uint64(rows[row, BIN])
-        at = np.uint64(start[b] + count[b])
+        at = np.uint64(start[b] + filled[b])
         if at >= np.uint64(start[1:][b]):
             return False
         for column in range(BIN):
             data[column, at] = rows[row, column]
         data[KEEP, at] = 1.0
-        count[b] += 1
+        filled[b] += 1
         loaded[i], slot[i] = index[i], at
     return True
 
@@ -99,11 +99,11 @@ def _push(sample: Sample, rows: Floats, index: Ints, first: int | np.int64) -> b
 @helper
 def _lay_out(sample: Sample, rows: Floats, index: Ints) -> None:
     """Empty the sample, and give each bin a quarter more room than these rows need."""
-    data, start, count = sample.data, sample.start, sample.count
+    data, start, filled = sample.data, sample.start, sample.filled
     data[KEEP, :] = 0.0
-    count[:] = 0
+    filled[:] = 0
     for row in index:
-        count[int(rows[row, BIN])] += 1
+        filled[int(rows[row, BIN])] += 1
     for b in range(BINS):
-        start[b + 1] = start[b] + LANES * ((count[b] + count[b] // 4) // LANES + 4)
-    count[:] = 0
+        start[b + 1] = start[b] + LANES * ((filled[b] + filled[b] // 4) // LANES + 4)
+    filled[:] = 0

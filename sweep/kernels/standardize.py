@@ -63,13 +63,13 @@ class _Surface(NamedTuple):
 
 
 @helper
-def residual(data: Floats, i: np.uint64, at: Nuisance) -> float:
+def residual(data: Floats, i: int | np.uint64, at: Nuisance) -> float:
     """An object's standardized magnitude less the reference modulus (mag)."""
     return data[Y, i] + at.alpha * data[X1, i] - at.beta * data[C, i]
 
 
 @helper
-def variance(data: Floats, i: np.uint64, at: Nuisance) -> float:
+def variance(data: Floats, i: int | np.uint64, at: Nuisance) -> float:
     """The variance of an object's distance modulus (mag^2)."""
     a, b = at.alpha, at.beta
     stretch = a * a * data[VAR_X1, i] + 2 * a * data[COV_M_X1, i]

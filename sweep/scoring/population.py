@@ -97,7 +97,7 @@ class Population:
             takes=self._takes(trials),
             anchor_size=0,
             drawn=np.zeros(offset[-1], np.int64),
-            index=np.zeros(offset[-1], np.int64),
+            chosen=np.zeros(offset[-1], np.int64),
         )
         return as_draws([(self.anchor, cell_index(plan, n, trial)) for n, trial in enumerate(trials)])
 

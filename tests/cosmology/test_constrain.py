@@ -157,7 +157,21 @@ def test_the_command_prints_one_json_object(cli, tmp_path):
     done = cli("constrain", "fits.csv", "--anchor", "lowz.csv", "--sigint", "0.12", "--json", cwd=tmp_path)
     printed = json.loads(done.stdout)
     expected = sweep.constrain(fits(), anchor=anchor(), sigint=0.12)
-    for key in "n alpha beta sigint chi2 dof w_mean w_std om_mean om_std wfit_w wfit_std fisher_std".split():
+    for key in [
+        "n",
+        "alpha",
+        "beta",
+        "sigint",
+        "chi2",
+        "dof",
+        "w_mean",
+        "w_std",
+        "om_mean",
+        "om_std",
+        "wfit_w",
+        "wfit_std",
+        "fisher_std",
+    ]:
         assert printed[key] == pytest.approx(getattr(expected, key))
     assert printed["analysis"]["om_std"] == 0.01
 

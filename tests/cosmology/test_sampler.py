@@ -37,8 +37,9 @@ def test_divergences_between_chains_agree_with_the_quadrature(w, caplog):
     (exact0, found0), (exact, found) = sampled(), sampled(w, seed=1)
     curves = (np.array(each.log_posterior, ndmin=2) for each in (exact0, exact))
     kld, emd = np.ravel(divergences(np.array(exact.log_posterior.index), *curves))
+    # The KDE widens the variance by 2%.
     noise = np.sqrt(2 * kld) * np.sqrt(2 / found.chain.effective_samples)  # from the error of the shift
-    assert found.chain.kld(found0.chain) == pytest.approx(kld, abs=3 * noise + 0.02 * kld)  # the KDE widens by 2%
+    assert found.chain.kld(found0.chain) == pytest.approx(kld, abs=3 * noise + 0.02 * kld)
     assert found.chain.emd(found0.chain) == pytest.approx(emd, abs=0.003)
     assert "Gaussian tails" not in caplog.text
 

@@ -32,7 +32,7 @@ def test_every_order_is_equally_likely():
 def test_neighbouring_trials_and_keys_are_independent():
     members = np.arange(10_000)
     for step in {"trial": 1}, {"key": 1}:
-        samples = [drawn(members, 1000, **{k: n for k in step}) for n in range(201)]
+        samples = [drawn(members, 1000, **dict.fromkeys(step, n)) for n in range(201)]
         overlaps = [np.intersect1d(*samples[n : n + 2]).size for n in range(200)]
         expected = stats.hypergeom(10_000, 1000, 1000)
         assert abs(np.mean(overlaps) - expected.mean()) < 4 * expected.std() / np.sqrt(200)
