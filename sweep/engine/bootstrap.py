@@ -16,7 +16,7 @@ import numpy as np
 from sweep.cosmology.analyser import Analyser
 from sweep.engine.blocks import StoredSweep
 from sweep.engine.design import IA, ROOT, Case, random_key
-from sweep.kernels.block import Plan, sweep_trials
+from sweep.kernels.block import make_plan, sweep_trials
 from sweep.kernels.cell import RESULTS
 from sweep.kernels.compiler import Floats, Ints
 
@@ -57,7 +57,7 @@ def pool_errors(
         rows, sweep.analysis, has_distances=pool["has_distances"], size=size + pool["anchor_size"]
     )
     rng = np.random.default_rng(random_key(design.seed, survey, size, "bootstrap"))
-    resampler = _Resampler(cases, members, size, pool["anchor_size"])
+    resampler = _Resampler(cases, members, pool["anchor_size"])
     results, log_p = np.empty((len(cases), 1, len(RESULTS))), np.empty((len(cases), 1, analyser.w.size))
     wanted = [RESULTS.index(name) for name in VARIABLES]
 
@@ -89,7 +89,7 @@ def _share(count: int, members: Ints) -> float:
 class _Resampler:
     """A plan whose first stream is the Ia, with one more for each contaminant and for each mixture."""
 
-    def __init__(self, cases: Sequence[Case], members: Mapping[str, Ints], size: int, anchor: int) -> None:
+    def __init__(self, cases: Sequence[Case], members: Mapping[str, Ints], anchor: int) -> None:
         others = [{name: n for name, n in case.counts.items() if name != IA and n} for case in cases]
         names = [(case.group, case.label[0]) for case in cases]
         # A class's rates all take the start of one stream; the largest comes last and sets its length.
@@ -99,16 +99,8 @@ class _Resampler:
         for row, name, case, counts in zip(takes, names, cases, others, strict=True):
             row[0], row[column[name]] = case.counts.get(IA, 0), sum(counts.values())
         ends = np.cumsum([0, *takes.max(axis=0)])
-        self.plan = Plan(
-            members=np.zeros(ends[-1], np.int64),
-            keys=np.zeros(takes.shape[1], np.uint64),
-            first=ends[:-1].copy(),
-            last=ends[1:].copy(),
-            offset=ends,
-            takes=takes,
-            anchor_size=anchor,
-            drawn=np.zeros(ends[-1], np.int64),
-            chosen=np.zeros(anchor + size, np.int64),
+        self.plan = make_plan(
+            np.zeros(ends[-1], np.int64), [0] * takes.shape[1], ends[:-1], ends[1:], takes, anchor
         )
 
         def largest(counts: Mapping[str, int]) -> float:

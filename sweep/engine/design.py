@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sweep.kernels.block import Plan
+from sweep.kernels.block import Plan, make_plan
 from sweep.kernels.compiler import Ints
 
 IA = "Ia"
@@ -92,21 +92,9 @@ class Design:
         takes = np.array([[counts.get(stream, 0) for stream in streams] for counts in wanted], dtype=np.int64)
         ends = np.cumsum([0, *map(len, members.values())])
         place = np.array([list(members).index(name) for name, _ in streams])
-        offset = np.cumsum([0, *takes.max(axis=0)])
-        anchor_size = self.pools[survey]["anchor_size"]
-        return Plan(
-            members=np.concatenate(list(members.values())),
-            keys=np.array(
-                [random_key(self.seed, survey, size, *stream) for stream in streams], dtype=np.uint64
-            ),
-            first=ends[place],
-            last=ends[place + 1],
-            offset=offset,
-            takes=takes,
-            anchor_size=anchor_size,
-            drawn=np.zeros(offset[-1], np.int64),
-            chosen=np.zeros(anchor_size + size, np.int64),
-        )
+        keys = [random_key(self.seed, survey, size, *stream) for stream in streams]
+        rows, anchor_size = np.concatenate(list(members.values())), self.pools[survey]["anchor_size"]
+        return make_plan(rows, keys, ends[place], ends[place + 1], takes, anchor_size)
 
     def _shuffle(self, case: Case) -> str:
         """Cases with the same name here take their objects from the same shuffles."""

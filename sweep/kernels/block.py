@@ -1,5 +1,6 @@
 """Many cells in one call: every case of a run of trials."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,15 @@ class Plan(NamedTuple):
     anchor_size: int
     drawn: Ints
     chosen: Ints
+
+
+def make_plan(
+    members: Ints, keys: Sequence[int], first: Ints, last: Ints, takes: Ints, anchor_size: int
+) -> Plan:
+    """A plan, with room for its longest draws."""
+    offset = np.cumsum([0, *takes.max(axis=0)])
+    drawn, chosen = np.zeros(offset[-1], np.int64), np.zeros(anchor_size + takes.sum(axis=1).max(), np.int64)
+    return Plan(members, np.array(keys, np.uint64), first, last, offset, takes, anchor_size, drawn, chosen)
 
 
 @helper

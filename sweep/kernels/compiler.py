@@ -51,7 +51,8 @@ def helper(function: Function) -> Function:
     It is built without reference counting, whose atomic operations on every array argument
     would cost more than a small function's arithmetic.
     """
-    return cast(Function, numba.njit(**OPTIONS | {"_nrt": False})(function))
+    options: dict[str, Any] = OPTIONS | {"_nrt": False}
+    return cast(Function, numba.njit(**options)(function))
 
 
 @cache

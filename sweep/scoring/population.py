@@ -7,7 +7,7 @@ import numpy as np
 
 from sweep.engine.design import IA, random_key
 from sweep.errors import SweepError
-from sweep.kernels.block import Plan, cell_index
+from sweep.kernels.block import cell_index, make_plan
 from sweep.kernels.compiler import Ints
 from sweep.kernels.selection import Draws
 
@@ -87,18 +87,8 @@ class Population:
         """One population for each trial, without replacement."""
         members = [self.members[name] for name in self.counts]
         ends = np.cumsum([0, *map(len, members)])
-        offset = np.cumsum([0, *np.ceil(list(self.counts.values())).astype(np.int64)])
-        plan = Plan(
-            members=np.concatenate(members),
-            keys=np.array([random_key(self.seed, "scores", name) for name in self.counts], dtype=np.uint64),
-            first=ends[:-1],
-            last=ends[1:],
-            offset=offset,
-            takes=self._takes(trials),
-            anchor_size=0,
-            drawn=np.zeros(offset[-1], np.int64),
-            chosen=np.zeros(offset[-1], np.int64),
-        )
+        keys = [random_key(self.seed, "scores", name) for name in self.counts]
+        plan = make_plan(np.concatenate(members), keys, ends[:-1], ends[1:], self._takes(trials), 0)
         return as_draws([(self.anchor, cell_index(plan, n, trial)) for n, trial in enumerate(trials)])
 
     def resample(self, trials: range) -> Draws:
