@@ -18,10 +18,9 @@ from sweep.progress import log
 from sweep.spec import Cluster
 
 CONNECT_SECONDS = 10
-_SETTINGS = {
-    "distributed.admin.large-graph-warning-threshold": "1GB",
-    "distributed.worker.profile.enabled": False,
-}
+_SETTINGS = {"distributed.worker.profile.enabled": False}
+# Batches of light curves travel inside their tasks on purpose.
+_LARGE_TASKS = {"distributed.admin.large-graph-warning-threshold": "1GB"}
 
 
 @contextmanager
@@ -43,6 +42,7 @@ def connect(
     """
     with ExitStack() as stack:
         raise_again = stack.enter_context(_signals_as_exceptions())
+        stack.enter_context(dask.config.set(_LARGE_TASKS))
         if client is None:
             stack.enter_context(_quiet())
             workers = stack.enter_context(_start(cluster, tasks, processes))
