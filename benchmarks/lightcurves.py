@@ -7,6 +7,7 @@ timed on random samples, and is spared the objects that lack a redshift or fail 
 """
 
 import argparse
+import logging
 import os
 import subprocess
 import sys
@@ -112,9 +113,7 @@ def file_to_pool(rows: pd.DataFrame, photometry: Path, metadata: Path, theirs: f
         longer, larger = command(*copies)
     each = (longer - seconds) / (9 * count)
     print(f"  ten times the input: {longer:.1f} s and {larger:.0f} MB, which is {10 * theirs / longer:.0f}x")
-    print(
-        f"  at {1e6 * each:.0f} us an object, all of PLAsTiCC would take {each * PLASTICC_OBJECTS / 60:.0f} min"
-    )
+    print(f"  at {1e6 * each:.0f} us each, all of PLAsTiCC would take {each * PLASTICC_OBJECTS / 60:.0f} min")
 
 
 def agreement(photometry: Path, metadata: Path, points: Points, count: int) -> None:
@@ -148,6 +147,7 @@ def main() -> None:
     photometry, metadata = (
         options.folder / f"plasticc_train_{part}.csv.gz" for part in ("lightcurves", "metadata")
     )
+    logging.disable(logging.WARNING)
     print(machine())
     rows, points = pd.read_csv(photometry), peer.points_by_id(photometry, metadata)
     file_to_pool(rows, photometry, metadata, per_light_curve(rows, metadata, points))

@@ -1,7 +1,7 @@
 """Fit t0, x0, x1 and c of many light curves at fixed redshifts.
 
 The estimate is sncosmo's: minimize chi2 with the model's covariance and the choice of points held at the
-last estimate, and repeat until neither changes.
+last estimate, and repeat until neither changes. Times inside are rest-frame days.
 """
 
 import numpy as np
@@ -12,7 +12,6 @@ from sweep.kernels.salt2_minimize import Solver, at_limit, factorize, minimize, 
 from sweep.kernels.salt2_model import (
     AMPLITUDE,
     COLOUR,
-    FADING,
     MODEL_COLUMNS,
     NODES,
     T0,
@@ -23,6 +22,7 @@ from sweep.kernels.salt2_model import (
     place,
     weigh,
 )
+from sweep.kernels.salt2_search import STARTS, rough_fit, trust_data, window
 
 #: How a fit ends. Only FITTED has parameters.
 FITTED, SKIPPED, NO_BANDS, FAINT, FEW_POINTS, RUNAWAY, UNSETTLED, UNCONSTRAINED = range(8)
@@ -30,10 +30,6 @@ FITTED, SKIPPED, NO_BANDS, FAINT, FEW_POINTS, RUNAWAY, UNSETTLED, UNCONSTRAINED 
 CHI2, POINTS, FIRST_TIME, LAST_TIME, SNR_BEST, SNR_SECOND, UNUSABLE, REPEATED = range(4, 12)
 RESULT_COLUMNS = 12
 
-_STARTS = 3  # peaks of the search that are followed up, at most
-_SEARCH_STEP = 2.0  # rest days
-#: Until there is a model to take errors from, no point is trusted to better than this fraction.
-_FLOOR = 0.05
 _ROUNDS = 20
 #: After this many rounds points may leave the fit but not return, so that none flips for ever.
 _FREE_ROUNDS = 5
@@ -41,18 +37,7 @@ _FREE_ROUNDS = 5
 _SETTLED = 0.1
 #: In chi2: 0.01 sigma.
 _TOLERANCE = 1e-4
-
-
-@helper
-def _window(curve: Curve, count: int, low: float, high: float) -> tuple[int, int]:
-    """The range of points whose times lie strictly between `low` and `high`."""
-    first = 0
-    while first < count and curve.time[first] <= low:
-        first += 1
-    stop = first
-    while stop < count and curve.time[stop] < high:
-        stop += 1
-    return first, stop
+_RIVAL_DAYS = 8.0
 
 
 @helper
@@ -67,95 +52,6 @@ def _signal_to_noise(curve: Curve, first: int, stop: int, result: Floats) -> Non
         elif curve.band[i] != band:
             second = max(second, square)
     result[SNR_BEST], result[SNR_SECOND] = np.sqrt(best), np.sqrt(second)
-
-
-@helper
-def _trust_data(curve: Curve, first: int, stop: int, floor: float) -> None:
-    """Weigh points without the model's errors, but with a fraction `floor` of the flux added to theirs."""
-    for i in range(first, stop):
-        curve.weight[i] = 1.0 / (curve.variance[i] + (floor * curve.flux[i]) ** 2)
-        curve.lever[i] = 0.0
-    for b in range(curve.used.size):
-        curve.shared[b] = 0.0
-
-
-@helper
-def _search(curve: Curve, count: int, shape: Floats, origin: float, rate: float, peaks: Floats) -> None:
-    """Slide a typical light curve along the data, and keep the places where it explains most.
-
-    `shape` (B, P) starts at phase `origin`, with `rate` entries a day. Each row of `peaks` becomes the
-    fall in chi2, t0 and x0, best first.
-    """
-    span = (shape.shape[1] - 1) / rate
-    for k in range(_STARTS):
-        peaks[k, 0] = 0.0
-    first = stop = 0
-    edge = curve.time[0] - span
-    earlier = gain = amplitude = 0.0
-    while first < count:
-        if first == stop:  # leap the gap between two seasons
-            edge = max(edge, curve.time[first] - span)
-        edge += _SEARCH_STEP
-        while first < count and curve.time[first] <= edge:
-            first += 1
-        while stop < count and curve.time[stop] < edge + span:
-            stop += 1
-        overlap = norm = 0.0
-        for i in range(first, stop):
-            model = shape[curve.band[i], int((curve.time[i] - edge) * rate + 0.5)]
-            overlap += curve.weight[i] * model * curve.flux[i]
-            norm += curve.weight[i] * model * model
-        found = overlap * overlap / norm if overlap > 0.0 and norm > 0.0 else 0.0
-        if gain > earlier and gain >= found and gain > peaks[_STARTS - 1, 0]:
-            k = _STARTS - 1
-            while k > 0 and gain > peaks[k - 1, 0]:
-                for m in range(3):
-                    peaks[k, m] = peaks[k - 1, m]
-                k -= 1
-            peaks[k, 0], peaks[k, 1], peaks[k, 2] = gain, edge - _SEARCH_STEP - origin, amplitude
-        earlier, gain, amplitude = gain, found, overlap / norm
-
-
-@helper
-def _start(
-    templates: Templates,
-    curve: Curve,
-    count: int,
-    theta: Floats,
-    solver: Solver,
-    shape: Floats,
-    peaks: Floats,
-) -> bool:
-    """Set `theta` to the best rough fit of all the points. False if no light curve fits better than none."""
-    _trust_data(curve, 0, count, _FLOOR)
-    for b in range(curve.used.size):
-        if curve.used[b]:
-            dimming = np.exp(-curve.dimming[b, NODES // 2])
-            for p in range(curve.table.shape[1]):
-                total = 0.0
-                for j in range(NODES):
-                    total += curve.table[b, p, j]
-                shape[b, p] = dimming * total
-            for p in range(curve.table.shape[1], shape.shape[1]):
-                shape[b, p] = shape[b, p - 1] * (1.0 - FADING * templates.phase_step)
-    _search(curve, count, shape, templates.phase_start, 1.0 / templates.phase_step, peaks)
-    span = (shape.shape[1] - 1) * templates.phase_step
-    best, rough = 0.0, peaks[_STARTS]
-    for k in range(_STARTS):
-        if not peaks[k, 0] > 0.5 * peaks[0, 0]:
-            break
-        rough[T0], rough[AMPLITUDE], rough[X1], rough[COLOUR] = peaks[k, 1], np.log(peaks[k, 2]), 0.0, 0.0
-        low = rough[T0] + templates.phase_start
-        first, stop = _window(curve, count, low - 0.2 * span, low + 1.2 * span)
-        evaluate(templates, curve, first, stop, rough)
-        gain = -minimize(templates, curve, first, stop, rough, solver, 0.05)
-        for i in range(first, stop):
-            gain += curve.weight[i] * curve.flux[i] ** 2
-        if gain > best:
-            best = gain
-            for m in range(4):
-                theta[m] = rough[m]
-    return best > 0.0
 
 
 @helper
@@ -184,7 +80,7 @@ def _refine(
 
     A poor fit can have several fixed points. Starting without the model's errors leads to sncosmo's.
     """
-    _trust_data(curve, first, stop, 0.0)
+    trust_data(curve, first, stop, 0.0)
     evaluate(templates, curve, first, stop, theta)
     chi2 = minimize(templates, curve, first, stop, theta, solver, _TOLERANCE)
     before = solver.before
@@ -224,7 +120,7 @@ def _settle(
     """
     status, first, stop, chi2 = UNSETTLED, 0, -1, np.nan
     for turn in range(_ROUNDS):
-        low, high = _window(curve, count, theta[T0] + phases[0], theta[T0] + phases[1])
+        low, high = window(curve, count, theta[T0] + phases[0], theta[T0] + phases[1])
         if turn >= _FREE_ROUNDS:
             low, high = max(first, low), min(stop, high)
         if low == first and high == stop:
@@ -234,6 +130,39 @@ def _settle(
             return FEW_POINTS, first, stop, chi2
         status, chi2 = _refine(templates, curve, first, stop, theta, solver, covariance)
     return UNSETTLED, first, stop, chi2
+
+
+@helper
+def _challenge(
+    templates: Templates,
+    curve: Curve,
+    count: int,
+    phases: tuple[float, float],
+    theta: Floats,
+    solver: Solver,
+    covariance: Floats,
+    fitted: tuple[int, int, float],
+) -> float:
+    """Look nearby for a clearly better fit of the same points, take it if there is one, and return chi2.
+
+    `fitted` is the range of points and their chi2. Sparse light curves often have a second minimum.
+    """
+    first, stop, chi2 = fitted
+    rival, spread = solver.rival[0], solver.rival[1:]
+    t0, amplitude = theta[T0], theta[AMPLITUDE]
+    for offset in (-_RIVAL_DAYS, 0.0, _RIVAL_DAYS):
+        if chi2 < 1.0:
+            break
+        rival[T0], rival[AMPLITUDE], rival[X1], rival[COLOUR] = t0 + offset, amplitude, 0.0, 0.0
+        status, found = _refine(templates, curve, first, stop, rival, solver, spread)
+        low, high = window(curve, count, rival[T0] + phases[0], rival[T0] + phases[1])
+        if status == FITTED and found < chi2 - 1.0 and low == first and high == stop:
+            chi2 = found
+            for k in range(4):
+                theta[k] = rival[k]
+                for m in range(4):
+                    covariance[k, m] = spread[k, m]
+    return chi2
 
 
 @helper
@@ -330,9 +259,15 @@ def fit(
         np.empty((bands, 5)),
     )
     solver = Solver(
-        np.empty((9, 4)), np.empty((9, 4)), np.empty((4, 4)), np.empty(4), np.empty(4), np.empty(4)
+        np.empty((9, 4)),
+        np.empty((9, 4)),
+        np.empty((4, 4)),
+        np.empty(4),
+        np.empty(4),
+        np.empty(4),
+        np.empty((5, 4)),
     )
-    shape, peaks, theta = np.empty((bands, 2 * length)), np.empty((_STARTS + 1, 4)), np.empty(4)
+    shape, peaks, theta = np.empty((bands, 2 * length)), np.empty((STARTS + 1, 4)), np.empty(4)
     usable, spread = np.empty(most, np.int64), np.empty((4, 4))
     for n in range(z.size):
         result = results[n]
@@ -341,7 +276,12 @@ def fit(
         count, ascending = 0, True
         for i in range(starts[n], starts[n + 1]):
             # Times past 1e9 are not days, and the search could not step through them.
-            if abs(time[i]) < 1e9 and abs(flux[i]) < np.inf and abs(zp[i]) < np.inf and 0.0 < flux_err[i] < np.inf:
+            if (
+                abs(time[i]) < 1e9
+                and abs(flux[i]) < np.inf
+                and abs(zp[i]) < np.inf
+                and 0.0 < flux_err[i] < np.inf
+            ):
                 ascending = ascending and (count == 0 or time[i] >= time[usable[count - 1]])
                 usable[count] = i
                 count += 1
@@ -355,12 +295,13 @@ def fit(
             status[n] = FEW_POINTS if order.size == 0 else NO_BANDS if count == 0 else FAINT
             continue
         place(templates, curve, z[n], mwebv[n])
-        if not _start(templates, curve, count, theta, solver, shape, peaks):
+        if not rough_fit(templates, curve, count, theta, solver, shape, peaks):
             status[n] = UNCONSTRAINED
             continue
         status[n], first, stop, chi2 = _settle(templates, curve, count, phases, theta, solver, spread)
         if status[n] != FITTED:
             continue
+        chi2 = _challenge(templates, curve, count, phases, theta, solver, spread, (first, stop, chi2))
         _signal_to_noise(curve, first, stop, result)
         stretch, x0, origin = 1.0 + z[n], np.exp(theta[AMPLITUDE]), time[order[0]]
         if result[SNR_SECOND] <= min_snr:

@@ -15,7 +15,19 @@ _STRIDE = (5.0, 1.0, 3.0, 0.5)
 
 
 class Solver(NamedTuple):
-    """Working space: `normal_equations` here and at a trial point, (9, 4); a factor, (4, 4); three of (4,)."""
+    """Working space.
+
+    Attributes
+    ----------
+    here, there
+        (9, 4): `normal_equations` at the best point so far, and at the trial point.
+    factor
+        (4, 4): a Cholesky factor.
+    step, trial, before
+        (4,): a step, the point it leads to, and the point at which the covariance was fixed.
+    rival
+        (5, 4): another solution, then its covariance.
+    """
 
     here: Floats
     there: Floats
@@ -23,6 +35,7 @@ class Solver(NamedTuple):
     step: Floats
     trial: Floats
     before: Floats
+    rival: Floats
 
 
 @helper

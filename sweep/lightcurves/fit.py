@@ -182,8 +182,12 @@ def _runner(
     named = cluster.model_dump(exclude_defaults=True)
     if client is None and (named == {"workers": 1} or (small and not named)):
         return starmap
+    import dask
+
     from sweep.engine.cluster import connect
 
+    # Each batch is sent once, to one task, so Dask's advice on large graphs does not apply.
+    stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}))
     return stack.enter_context(connect(cluster, client)).map
 
 

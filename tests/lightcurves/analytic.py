@@ -17,7 +17,7 @@ WAVE = np.arange(2000.0, 9201.0, 50.0)
 
 
 def _spectra(stretch=1.0):
-    """A pulse that cools as it fades, with one broad line. At x0 = 1 it peaks near B = 10.5, as SALT2 does."""
+    """A pulse that cools as it fades, with one broad line. At x0 = 1 it peaks at B = 10.5, like SALT2."""
     phase, wave = PHASE[:, None] / stretch, WAVE[None, :]
     age = np.clip((phase + 20.0) / 20.0, 0.0, None)
     pulse = age**3 * np.exp(3.0 * (1.0 - age))

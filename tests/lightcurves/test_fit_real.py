@@ -44,11 +44,14 @@ def test_agrees_with_snana_on_plasticc(shared):
 
 def test_agrees_with_des_on_foundation_as_well_as_sncosmo_does(shared):
     folder = shared / "data/real/des5yr"
-    fits = fit_lightcurves(folder / "Foundation", model=folder / "SALT3.DES5YR", min_fitprob=0)
+    # This range of wavelengths gives DES's own points, as the degrees of freedom show.
+    settings = {"model": folder / "SALT3.DES5YR", "wave_range": (3500, 8000), "min_fitprob": 0}
+    fits = fit_lightcurves(folder / "Foundation", **settings)
     des = pd.read_csv(folder / "DES-SN5YR_HD+MetaData.csv.gz").query("IDSURVEY == 150")
     both = fits.pool.merge(des, left_on="id", right_on="CID", suffixes=("", "_des"))
     assert fits.survival["submitted"].sum() == 185
     assert len(both) >= 0.95 * len(des)
+    assert (both["ndof"] == both["NDOF"]).mean() > 0.95
     assert np.abs(both["z"] - both["zHD"]).max() < 2e-5
     # sncosmo's offsets and widths, from 30 of these objects.
     for ours, theirs, offset, width in (
@@ -57,8 +60,8 @@ def test_agrees_with_des_on_foundation_as_well_as_sncosmo_does(shared):
         ("c", "c_des", 0.008, 0.011),
     ):
         found = centre_and_width(both[ours] - both[theirs])
-        assert abs(found[0]) < offset + width / 2
-        assert found[1] < 1.25 * width
+        assert abs(found[0]) <= offset
+        assert found[1] <= width
 
 
 @pytest.mark.parametrize("model", [DEFAULT_MODEL, "salt3"])

@@ -15,7 +15,11 @@ from sweep.lightcurves import photometry as tables
 from sweep.lightcurves import snana
 from sweep.lightcurves.read import ScatteredError, read_lightcurves
 
-PLASTICC = "object_id,mjd,passband,flux,flux_err,detected\n7,59000.5,0,1.5,2,0\n7,59001.5,5,30,3,1\n13,59002,2,4,5,0\n"
+PLASTICC = """object_id,mjd,passband,flux,flux_err,detected
+7,59000.5,0,1.5,2,0
+7,59001.5,5,30,3,1
+13,59002,2,4,5,0
+"""
 KAGGLE = (
     "object_id,ddf,hostgal_specz,hostgal_photoz,distmod,mwebv,target\n"
     "13,0,nan,0.61,42.8,0.02,42\n7,1,0.31,0.35,41.3,0.01,90\n"
@@ -87,12 +91,12 @@ def test_resaved_files_read_the_same(write, resave):
 
 
 def test_one_table_may_hold_everything(write):
-    text = "Name,MJD,Filter,Flux,Error,ZP,redshift,type_note\na,1,g,2,3,25,0.1,x\nb,1,r,2,3,26,0.2,y\na,2,r,4,5,25,,x\n"
+    text = "Name,MJD,Filter,Flux,Error,ZP,redshift\na,1,g,2,3,25,0.1\nb,1,r,2,3,26,0.2\na,2,r,4,5,25,\n"
     objects, points = whole(write(text), bands={"g": "desg", "r": "desr"})
     assert objects["z"].to_dict() == {"a": 0.1, "b": 0.2}
     assert list(points["band"]) == ["desg", "desr", "desr"]
     with pytest.raises(SweepError, match="object a disagree on its redshift"):
-        whole(write(text.replace("25,,x", "25,0.3,x")))
+        whole(write(text.replace("25,\n", "25,0.3\n")))
 
 
 @pytest.mark.parametrize(
