@@ -94,6 +94,7 @@ def fit_lightcurves(
         _check(curves, files, anchor)
         bank = TemplateBank(load_source(model), settings.wave_range)
         job = {} if scratch else _describe(curves, bank, settings, redshift, classes, bands or {})
+        job["anchor"] = os.fspath(anchor)
         parts = Parts(files.parts)
         stack.enter_context(parts.locked())
         if record := _resume(parts, files, job, overwrite):
@@ -160,7 +161,7 @@ def _resume(parts: Parts, files: Files, job: dict[str, Any], overwrite: bool) ->
         log.info(f"Resuming from {parts.folder}.")
         return None
     if not overwrite:
-        wanted = [files.pool, files.failures]
+        wanted = [files.pool, files.failures, *([files.spec] if record.get("spec") else [])]
         if unfinished is None and record.get("job") == job and all(path.exists() for path in wanted):
             log.info(f"{files.pool} already holds this fit.")
             return record
@@ -182,12 +183,8 @@ def _runner(
     named = cluster.model_dump(exclude_defaults=True)
     if client is None and (named == {"workers": 1} or (small and not named)):
         return starmap
-    import dask
-
     from sweep.engine.cluster import connect
 
-    # Each batch is sent once, to one task, so Dask's advice on large graphs does not apply.
-    stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}))
     return stack.enter_context(connect(cluster, client)).map
 
 

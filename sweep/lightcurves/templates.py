@@ -61,6 +61,7 @@ class TemplateBank:
 
     def templates(self, bands: Sequence[str]) -> Templates:
         """The kernel's tables for these bands, in this order."""
+        bands = bands or ["bessellb"]  # a batch may have no points, but the tables need a shape
         for name in bands:
             if name not in self._bands:
                 self._bands[name] = self._integrate(load_band(name))

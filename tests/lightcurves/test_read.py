@@ -10,7 +10,7 @@ from astropy.table import Table
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweep import SweepError
+from sweep import SweepError, fit_lightcurves
 from sweep.lightcurves import photometry as tables
 from sweep.lightcurves import snana
 from sweep.lightcurves.read import ScatteredError, read_lightcurves
@@ -213,6 +213,11 @@ def test_snana_truth_keywords_and_ignored_epochs(write_snana):
     assert objects.loc["c", ["class", "z", "z_hel", "mwebv", "mu_true"]].tolist() == ["Ibc", 0.6, 0.6, 0, 43]
     assert points[["id", "time"]].values.tolist() == [["a", 1], ["a", 2], ["b", 4], ["c", 5], ["c", 6]]
     assert set(points["zp"]) == {31.4}
+
+
+def test_snana_objects_without_points_are_accounted_for(write_snana, analytic_source):
+    fitted = fit_lightcurves(write_snana({"PTROBS_MAX": [0, 3, 6]}), model=analytic_source)
+    assert list(fitted.failures["reason"]) == ["fewer than 4 points"] * 2 + ["no redshift"]
 
 
 def test_damaged_snana_files_are_refused(write_snana):
