@@ -8,6 +8,7 @@ The cubes stay in the output folder, so a second run resumes.
 # ruff: noqa: RUF001
 
 import argparse
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -109,9 +110,12 @@ def baselines(sweeps: Sweeps) -> Lines:
     for survey in SURVEYS:
         yield from (sweeps.shift(survey, name) for name in ("fiducial", "random"))
     yield from (sweeps.shift("wfd", name, run="filtered") for name in ("fiducial", "random"))
-    for size in (1500, 6000):
-        name, value = sweeps.shift("wfd", "random", size=size)
+    for size, classifier in itertools.product((1500, 6000), ("fiducial", "random")):
+        name, value = sweeps.shift("wfd", classifier, size=size)
         yield f"{name}, N = {size}", value
+    row, sigma = sweeps.case("ddf", "random"), sweeps.case("ddf", "perfect").w_std
+    ends = (signed(end / sigma, 1) for end in (row.delta_w_q025, row.delta_w_q975))
+    yield "DDF random: central 95% of trials", " to ".join(ends)
 
 
 def fisher(sweeps: Sweeps) -> Lines:

@@ -180,7 +180,7 @@ def cautions(reduction: Reduction, slabs: Mapping[str, pd.DataFrame]) -> list[st
         for flagged, meaning in (
             (
                 rows["at_prior_edge"] > 0,
-                "some trials of {} run to the edge of the prior on w, which then sets the mean shift; "
+                "some trials of {} reach the edge of the prior on w, which can then set the mean shift; "
                 "read their median and quantiles too",
             ),
             (

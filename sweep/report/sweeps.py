@@ -99,7 +99,7 @@ def _proxy(slabs: Slabs, tables: Mapping[str, pd.DataFrame]) -> Section:
             rankings.append([survey_name(survey), damage, str(both["cases"].iloc[0]), *cells])
         for row in proxy[proxy["statistic"] == "class_share"].itertuples():
             differ = differences.loc[differences["rate"] == row.rate, "differ"]
-            share = with_interval(row) + ", set by the prior's edge" * (row.cases_at_edge > 0)
+            share = with_interval(row) + ", with trials at the prior's edge" * (row.cases_at_edge > 0)
             pairs = f"{differ.sum()} of {differ.size}"
             shares.append([survey_name(survey), rate_name(row.rate), str(row.cases), share, pairs])
     found = [

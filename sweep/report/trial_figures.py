@@ -70,7 +70,7 @@ def shifts(cube: Cube, *, sample_size: int | None = None) -> Figure:
     _list_off_scale([axes for (axes,) in stacks], list(drawn.values()), limits, look)
     more: dict[str, Artist] = {"0.5 σ and 1 σ": Patch(facecolor="#D2D2D2", edgecolor=_BAND, linewidth=3)}
     if (every.loc[every["delta_w"].between(*limits), "at_prior_edge"] > 0).any():
-        more["some trials run away"] = key(Look(GREY, "o"), markerfacecolor="white")
+        more["at the prior's edge in some trials"] = key(Look(GREY, "o"), markerfacecolor="white")
     marks.class_legend(figure, reduction, drawn.values(), **more)
     return figure
 
