@@ -4,7 +4,6 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from typer import Option
 
 from sweep.cli.cluster_options import with_cluster_options
@@ -18,12 +17,7 @@ _Range = tuple[float, float] | None
 
 @with_cluster_options
 def command(
-    photometry: Annotated[
-        list[Path],
-        typer.Argument(
-            help="PLAsTiCC or plain tables of measurements, or SNANA FITS files or their directory."
-        ),
-    ],
+    photometry: list[Path],
     out: Annotated[Path, Option(metavar="POOL", help="The pool to write: .parquet, .fitres or .fitres.gz.")],
     cluster: dict[str, Any],
     metadata: Annotated[
@@ -60,6 +54,7 @@ def command(
 ) -> None:
     """Fit SALT2 or SALT3 to light curves, and write a pool and a spec for it.
 
+    PHOTOMETRY is PLAsTiCC's or plain tables of measurements, or SNANA FITS files or their directory.
     The same command resumes an interrupted fit.
     """
     from sweep.lightcurves.fit import fit_lightcurves
