@@ -10,10 +10,12 @@ from sweep.errors import SweepError
 
 #: What programs and people write for a number that is missing, in lower case.
 BLANKS = ("", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "void", "-", "--")
+#: A pattern for what a spreadsheet writes where a formula failed. It opens as a comment does, but is a value.
+FORMULA_ERROR = r"#(?:N/A|NAME\?|(?:DIV/0|REF|VALUE|NUM|NULL|SPILL|CALC|ERROR)!)"
 
 
 def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Strings without padding. A whole number reads the same whether it was stored as 12 or 12.0."""
+    """Strings without padding, blank for a failed formula. A whole number reads the same as 12 or 12.0."""
     if pa.types.is_dictionary(cells.type):
         labels = [as_text(pa.chunked_array([part.dictionary])).take(part.indices) for part in cells.chunks]
         pieces = [piece for part in labels for piece in part.chunks]
@@ -25,6 +27,8 @@ def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     text = pc.utf8_trim_whitespace(cells.cast(pa.large_string())).fill_null("")
     if pc.any(pc.ends_with(text, "0")).as_py() and pc.any(pc.match_substring(text, ".0")).as_py():
         text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
+    if pc.any(pc.starts_with(text, "#")).as_py():
+        text = pc.replace_substring_regex(text, f"^{FORMULA_ERROR}$", "")
     return text
 
 

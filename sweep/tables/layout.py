@@ -8,10 +8,12 @@ from statistics import mode
 from typing import NamedTuple
 
 from sweep.errors import SweepError
-from sweep.tables.cells import BLANKS
+from sweep.tables.cells import BLANKS, FORMULA_ERROR
 
 #: The words that open an SNANA header. Every row then starts with a word of its own, such as "SN:".
 KEYS = ("VARNAMES:", "VARLIST:")
+#: Where values are set apart by spaces, a comment may also follow them.
+TRAILING_COMMENT = rf"#(?<![^ \t\n]#)(?<=(?!{FORMULA_ERROR})#)[^\n]*"
 #: A space stands for any run of spaces and tabs. Earlier ones win ties.
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _SAMPLE_LINES = 120
@@ -54,7 +56,7 @@ class _Line(NamedTuple):
 def split(text: str, delimiter: str) -> list[str]:
     """The values on one line, without padding or quotes."""
     if delimiter == " ":
-        text = " ".join(text.partition(" #")[0].split())
+        text = " ".join(re.sub(TRAILING_COMMENT, "", text).split())
     if '"' not in text or len(text) > csv.field_size_limit():
         return [value.strip() for value in text.split(delimiter)]
     return [value.strip() for value in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))]
@@ -72,13 +74,7 @@ def find_layout(lines: Iterable[str], name: str) -> Layout:
         sample = _with_commented_header(comments[-1], sample)
 
     split_by = {mark: [split(line.text, mark) for line in sample] for mark in _DELIMITERS}
-    guesses = {mark: _header(rows, 1 if keyed is not None else len(rows)) for mark, rows in split_by.items()}
-    dividing = [mark for mark in _DELIMITERS if len(split_by[mark][guesses[mark][1]]) > 1]
-    delimiter = max(dividing or _DELIMITERS, key=lambda mark: guesses[mark][0])
-    index = guesses[delimiter][1]
-    widths = {mark: set(map(len, split_by[mark][index:])) for mark in "\t "}
-    if delimiter == "\t" and len(widths["\t"]) > 1 and widths[" "] == {len(split_by["\t"][index])}:
-        delimiter = " "  # the tabs align the values, and mark no empty ones
+    delimiter, index = _delimiter_and_header(split_by, 1 if keyed is not None else len(sample))
     names, *rows = split_by[delimiter][index:]
     for line in (*above, *sample[: index + 1]):
         values = split(line.text, delimiter)
@@ -103,7 +99,7 @@ def _content(lines: Iterable[str], comments: list[_Line]) -> Iterable[_Line]:
             documentation = text.startswith("DOCUMENTATION:")
         elif documentation or not text.strip('",;|\t ') or re.fullmatch(r'"?sep=."?', text):
             continue
-        elif not text.startswith(("#", '"#')):
+        elif not text.startswith(("#", '"#')) or re.match(f'"?{FORMULA_ERROR}', text):
             started = True
             yield _Line(number, line.rstrip("\n"))
         elif not started and text.strip("# "):
@@ -127,6 +123,23 @@ def _with_commented_header(comment: _Line, sample: list[_Line]) -> list[_Line]:
     return sample
 
 
+def _delimiter_and_header(split_by: dict[str, list[list[str]]], limit: int) -> tuple[str, int]:
+    """The delimiter that gives the best header among the first `limit` lines, and that header's index."""
+    scores, starts = {}, {}
+    for mark, rows in split_by.items():
+        scores[mark], starts[mark] = _header(rows, limit)
+    dividing = [mark for mark, rows in split_by.items() if len(rows[starts[mark]]) > 1]
+    # A line that is a row of one reading's even table, such as "12<tab>SN Ia", is no other's header.
+    even = [starts[mark] for mark in dividing if len(set(map(len, split_by[mark][starts[mark] :]))) == 1]
+    dividing = [mark for mark in dividing if starts[mark] <= min(even, default=limit)]
+    delimiter = max(dividing or _DELIMITERS, key=scores.__getitem__)
+    index = starts[delimiter]
+    widths = {mark: set(map(len, split_by[mark][index:])) for mark in "\t "}
+    if delimiter == "\t" and len(widths["\t"]) > 1 and widths[" "] == {len(split_by["\t"][index])}:
+        delimiter = " "  # the tabs align the values, and mark no empty ones
+    return delimiter, index
+
+
 def _header(rows: list[list[str]], limit: int) -> tuple[float, int]:
     """The score and the index of the row, among the first `limit`, that is most like a header.
 
@@ -141,12 +154,14 @@ def _header(rows: list[list[str]], limit: int) -> tuple[float, int]:
             break  # the rows have begun
     best = scores.index(max(scores))
     if scores[best + 2 :] and scores[best + 1] == scores[best] > max(scores[best + 2 :]):
-        best += 1  # a title with as many words as the table has columns
+        # A title with as many words as the table has columns, unless the next line's words recur as values.
+        words = {value for value in rows[best + 1] if _merit(value) == 1}
+        best += all(words.isdisjoint(row) or row == rows[best + 1] for row in rows[best + 2 :])
     return scores[best], best
 
 
 def _merit(value: str) -> float:
-    if value.lower() in BLANKS:
+    if value.lower() in BLANKS or re.fullmatch(FORMULA_ERROR, value):
         return 0.0
     if _INTEGER.fullmatch(value):
         return 0.25  # classifiers name columns by class code

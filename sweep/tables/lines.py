@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sweep.tables.layout import Layout
+from sweep.tables.cells import FORMULA_ERROR
+from sweep.tables.layout import TRAILING_COMMENT, Layout
 
 _NEWLINE, _SPACE = ord("\n"), ord(" ")
 
@@ -43,12 +44,10 @@ def rows_of(text: bytes, before: int, layout: Layout) -> Block:
     if suspects.size:
         # \xef\xbb\xbf is the byte-order mark of a second file joined to the first; \x1a ends a DOS file.
         repeat = "".join(f"\\x{code:02x}" for code in header)
-        other = (
-            r'(\xef\xbb\xbf)?([ \t]*"?#([^N]|N[^/])|[ \t",;|\x1a]*\n|(NVAR|END|END_PHOTOMETRY):|'
-            + repeat
-            + r"\n)"
-        )
-        dropped = suspects[np.asarray(pc.match_substring_regex(rows.take(suspects), "^" + other))]
+        no_row = rf'^(\xef\xbb\xbf)?([ \t]*"?#|[ \t",;|\x1a]*\n|(NVAR|END|END_PHOTOMETRY):|{repeat}\n)'
+        texts = rows.take(suspects)
+        failed = np.asarray(pc.match_substring_regex(texts, rf'^[ \t]*"?{FORMULA_ERROR}'))
+        dropped = suspects[np.asarray(pc.match_substring_regex(texts, no_row)) & ~failed]
         if dropped.size:
             keep = np.ones(count, bool)
             keep[dropped] = False
@@ -61,7 +60,7 @@ def _single_spaced(text: bytes) -> NDArray[np.uint8]:
     if b"\t" in text:
         text = text.replace(b"\t", b" ")
     if b"#" in text:
-        text = re.sub(rb"#(?<![^ \n]#)[^\n]*", b"", text)
+        text = re.sub(TRAILING_COMMENT.encode(), b"", text)
     codes = np.frombuffer(text, np.uint8)
     space, newline = codes == _SPACE, codes == _NEWLINE
     extra = space.copy()

@@ -43,12 +43,15 @@ class Table(ABC):
         """Like `find`, but refuse a table without the column. `what` says what the column holds."""
         found = self.find(*aliases)
         if found is None:
-            present = ", ".join(self.columns[:8]) + (", ..." if len(self.columns) > 8 else "")
             raise SweepError(
                 f"{self.name}: no column for {what}; accepted names are {', '.join(aliases)} "
-                f"(the table has {present})"
+                f"(the table has {self.first_columns()})"
             )
         return found
+
+    def first_columns(self) -> str:
+        """The names of the first columns, for a message about one that is missing."""
+        return ", ".join(self.columns[:12]) + (", ..." if len(self.columns) > 12 else "")
 
     def read(self, numbers: Iterable[str] = (), text: Iterable[str] = ()) -> pd.DataFrame:
         """Read whole columns.
@@ -59,7 +62,8 @@ class Table(ABC):
             Columns to read as float64. Blank cells and words such as NaN and NULL become NaN; any
             other text is an error. Stand-ins such as -9 are kept, as their meaning depends on the column.
         text
-            Columns to read as strings, without padding. Blank cells become "", and "12.0" becomes "12".
+            Columns to read as strings, without padding. Blank cells and a spreadsheet's errors, such as
+            #REF!, become "", and "12.0" becomes "12".
 
         Returns
         -------

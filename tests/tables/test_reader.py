@@ -1,5 +1,6 @@
 import gzip
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -238,3 +239,29 @@ def test_real_tables_agree_with_pandas(shared):
         theirs = pd.read_csv(path, sep=r"\s+" if spaced else ",", comment="#" if spaced else None)
         theirs = theirs.select_dtypes("number").drop(columns="Unnamed: 60", errors="ignore")
         np.testing.assert_allclose(opened.read(numbers=theirs.columns), theirs, rtol=1e-10, err_msg=str(path))
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#N/A"])
+@pytest.mark.parametrize("dialect", ["csv", "spaces", "fitres", "tabs", "padded", "quoted decimal commas"])
+@pytest.mark.parametrize("row", [0, 2])
+def test_a_failed_formula_is_no_comment(saved, error, dialect, row):
+    content = re.sub(rf"\b{EXPECTED['CID'][row]}(?=[^\d.])", error, DIALECTS[dialect], count=1)
+    ids = ["" if n == row else name for n, name in enumerate(EXPECTED["CID"])]
+    assert read(saved(content)).to_dict("list") == EXPECTED | {"CID": ids}
+
+
+@pytest.mark.parametrize("delimiter", [",", " "])
+def test_a_failed_formula_is_no_number(saved, delimiter):
+    with pytest.raises(SweepError, match="line 3: z is '#DIV/0!'"):
+        read(saved("z,x0,CID\n0.5,1,a\n#DIV/0!,1,b\n#NOTE! a comment\n".replace(",", delimiter)))
+
+
+@pytest.mark.parametrize("title", ["", "My labels\n"])
+@pytest.mark.parametrize("delimiter", [",", "\t", ";"])
+@pytest.mark.parametrize("first", ["11", "2004ef"])
+def test_labels_with_spaces_are_not_taken_for_the_header(saved, title, delimiter, first):
+    content = f"id,class\n{first},SN Ia\n12,SN II\n13,Ibc\n14,SN Ia\n".replace(",", delimiter)
+    assert open_table(saved(title + content)).read(text=["id", "class"]).to_dict("list") == {
+        "id": [first, "12", "13", "14"],
+        "class": ["SN Ia", "SN II", "Ibc", "SN Ia"],
+    }
