@@ -1,6 +1,8 @@
-"""Metrics of the constraints on w, each against the perfect sample of the same trial.
+"""Metrics of the constraints on w, each against the reference sample of the same trial.
 
-All are lazy. They recompute what a sweep stores, with the kernels that its tasks use.
+That is a sweep's `perfect` baseline, or the `reference` group of a scores cube. All are lazy. They recompute
+what the cube stores, with the kernels that its tasks use. `group` picks the cells: by default those of the
+root, or else a sweep's "baselines" or a scores cube's "outlier_cut".
 """
 
 from typing import Any
@@ -15,25 +17,34 @@ from sweep.kernels.divergence import divergences
 
 
 def _pair(cube: xr.DataTree, name: str, group: str) -> tuple[xr.DataArray, xr.DataArray]:
-    """A variable of one group, and of the perfect sample."""
-    if not isinstance(cube, xr.DataTree) or "baselines" not in cube.root.children:
+    """A variable of one group, and of the sample that its cells are compared with."""
+    if not isinstance(cube, xr.DataTree) or not {"baselines", "reference"} & set(cube.root.children):
         raise SweepError(
-            "this metric needs the perfect samples too: pass the whole cube, from sweep.open_cube"
+            "this metric needs the reference samples too: pass the whole cube, from sweep.open_cube"
         )
-    perfect = cube.root["baselines"][name].sel(classifier="perfect", drop=True)
-    return (cube[group] if group else cube)[name], perfect  # type: ignore[return-value]
+    root = cube.root
+    scores = "reference" in root.children
+    other = "outlier_cut" if scores else "baselines"
+    cells = {"": cube, other: root[other]}.get(group)
+    if cells is None or (cells.path != "/" and cells.name != other):
+        raise SweepError(f"this metric is for the root or group={other!r}, not {group or cube.name!r}")
+    if scores:
+        reference = root["reference"][name].sel(outliers="kept" if cells.path == "/" else "cut", drop=True)
+    else:
+        reference = root["baselines"][name].sel(classifier="perfect", drop=True)
+    return cells[name], reference  # type: ignore[return-value]
 
 
 def delta_w(cube: xr.DataTree, group: str = "") -> xr.DataArray:
-    """The shift in the posterior mean of w, for the root's cases or those of ``group="baselines"``."""
-    w, perfect = _pair(cube, "w_mean", group)
-    return (w - perfect).rename("delta_w")
+    """The shift in the posterior mean of w."""
+    w, reference = _pair(cube, "w_mean", group)
+    return (w - reference).rename("delta_w")
 
 
 def delta_fm(cube: xr.DataTree, group: str = "") -> xr.DataArray:
     """The fractional change in the Fisher information on w."""
-    std, perfect = _pair(cube, "fisher_std", group)
-    return ((perfect / std) ** 2 - 1).transpose(*std.dims).rename("delta_fm")
+    std, reference = _pair(cube, "fisher_std", group)
+    return ((reference / std) ** 2 - 1).transpose(*std.dims).rename("delta_fm")
 
 
 def kld(cube: xr.DataTree, group: str = "") -> xr.DataArray:
@@ -72,7 +83,7 @@ def posterior(cube: xr.DataTree | xr.Dataset, w: ArrayLike) -> xr.DataArray:
 
 
 def _divergences(cube: xr.DataTree, group: str) -> tuple[xr.DataArray, ...]:
-    log_p, perfect = _pair(cube, "log_posterior", group)
+    log_p, log_reference = _pair(cube, "log_posterior", group)
     nodes = _nodes(log_p)
 
     def evaluate(values: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -84,7 +95,7 @@ def _divergences(cube: xr.DataTree, group: str) -> tuple[xr.DataArray, ...]:
     return xr.apply_ufunc(
         evaluate,
         log_p,
-        perfect,
+        log_reference,
         input_core_dims=[["w"], ["w"]],
         output_core_dims=[[], []],
         dask="parallelized",

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from sweep.kernels.compiler import Floats
+
 TRUE_Z = ("SIM_ZCMB", "true_z")
 MEASURED_Z = ("zHD", "zCMB", "z", "redshift")
 #: Accepted names in order of preference, in any letter case.
@@ -39,23 +41,42 @@ SURVEY_TYPES = ("SNTYPE", "TYPE")
 #: Zero for a simulated SALT2 Ia.
 TEMPLATE = ("SIM_TEMPLATE_INDEX", "SIM_NONIA_INDEX")
 
-_MARKS = (-9.0, -99.0, -999.0, -9999.0, -888.0)
+#: What SNANA and Pippin write for a missing value.
+MARKS = (-9, -99, -999, -9999, -888)
 _HIGH_MARKS = {"mu": (99.0, 999.0), "mu_err": (999.0,), "mu_true": (99.0, 999.0), "mB": (99.0, 999.0)}
+#: With more than this share of its values outside 0 to 1, a column of scores is on some other scale.
+_MOST_OUTSIDE = 0.25
+_ROUNDING = 1e-6
 
 
 def without_marks(column: str, cells: pd.Series) -> pd.Series:
     """Replace what marks a missing value in this column, and infinities, by NaN."""
     values = cells.to_numpy()
-    if column.upper().startswith("PROB_"):
-        missing = (values < 0) | (values > 1)
-    elif column == "mu_true":
+    if column == "mu_true":
         missing = values <= 0  # PLAsTiCC gives Galactic objects 0
     elif column in ("vpec_err", "snr_max"):
         missing = values < 0
     else:
-        missing = values <= max(_MARKS)
-        missing[missing] = np.isin(values[missing], _MARKS)
+        missing = values <= max(MARKS)
+        missing[missing] = np.isin(values[missing], MARKS)
     missing |= np.isinf(values)
     for mark in _HIGH_MARKS.get(column, ()):
         missing |= values == mark
     return cells.mask(missing) if missing.any() else cells
+
+
+def as_probabilities(scores: Floats) -> Floats | None:
+    """Scores without marks, with NaN for strays outside 0 to 1; or None if they are on another scale.
+
+    Of percentages, logits or class codes, the few that fall from 0 to 1 must not pass for probabilities.
+    """
+    given = ~np.isnan(scores)
+    outside = (scores < -_ROUNDING) | (scores > 1 + _ROUNDING)
+    if outside.sum() > max(_MOST_OUTSIDE * given.sum(), 1) or (outside.any() and are_whole(scores)):
+        return None
+    return np.where(outside, np.nan, scores.clip(0, 1))
+
+
+def are_whole(values: Floats) -> bool:
+    """Whether every value but NaN is a whole number."""
+    return np.array_equal(values, np.round(values), equal_nan=True)

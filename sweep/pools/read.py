@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sweep.errors import SweepError
+from sweep.kernels.compiler import Floats
 from sweep.pools.builtin import builtin_pool
 from sweep.pools.classes import UnknownSchemeError, name_classes
 from sweep.pools.columns import (
@@ -20,6 +21,7 @@ from sweep.pools.columns import (
     SURVEY_TYPES,
     TEMPLATE,
     TRUE_Z,
+    as_probabilities,
     without_marks,
 )
 from sweep.pools.pool import IA
@@ -101,7 +103,7 @@ def read_objects(
     if "field" in found:
         columns["field"] = _fields(raw[found["field"]])
     columns |= {key: without_marks(key, raw[found[key]]) for key in found if key not in LABELS}
-    columns |= {score: without_marks(score, raw[score]) for score in scores}
+    columns |= {score: _scores(raw[score]) for score in scores}
     _fill_redshifts(columns, found, raw[redshifts], notes)
     _from_magnitudes(columns, found)
     if found.get("mu", "").upper() == "MUDIF":
@@ -214,6 +216,13 @@ def _fields(labels: pd.Series) -> pd.Categorical:
         for label in labels.cat.categories
     }
     return _recode(labels, names)
+
+
+def _scores(cells: pd.Series) -> Floats:
+    """A column on another scale stays whole, so that scoring can refuse it."""
+    scores = without_marks("score", cells).to_numpy()
+    probabilities = as_probabilities(scores)
+    return scores.copy() if probabilities is None else probabilities
 
 
 def _fill_redshifts(

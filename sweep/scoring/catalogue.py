@@ -95,6 +95,7 @@ class Catalogue:
             self.name, read, self.analysis, need_classes=simulated, prefer_distances=not simulated
         )
         self.rows = positions(self.pool.objects["id"].iloc[self.pool.anchor_size :], labels)
+        assert self.rows.min() >= 0, "an ID changed in preparation"
         self.is_ia = (self.pool.objects["class"] == IA).to_numpy(copy=True)
         if self.pool.has_distances and table.attrs["columns"]["mu_err"].upper() == "MUERR_FINAL":
             log.warning(
@@ -168,8 +169,9 @@ def _distinct(ids: pd.Series) -> pd.Series:
     if not repeats.size:
         return ids
     labels = ids.copy()
+    # Without padding, as `prepare` reads them back: an ID may be blank.
     labels.iloc[repeats] = [
-        f"{name} (row {n + 1})" for n, name in zip(repeats, ids.iloc[repeats], strict=True)
+        f"{name} (row {n + 1})".lstrip() for n, name in zip(repeats, ids.iloc[repeats], strict=True)
     ]
     log.warning(f"{repeats.size:,} rows of the pool repeat an earlier ID. Each counts as a separate object.")
     return labels

@@ -13,7 +13,7 @@ from sweep.kernels.compiler import Floats
 from sweep.progress import log, progress_bar
 from sweep.scoring.catalogue import Catalogue, PoolSource
 from sweep.scoring.join import join
-from sweep.scoring.selections import flag_names
+from sweep.scoring.selections import flag_names, least_selected
 from sweep.scoring.settings import USUAL_THRESHOLD, Scoring
 
 #: Each object takes a refit of the whole sample, so the time grows as the square: about a minute here.
@@ -60,7 +60,7 @@ def follow_up(
     anchor, judged, notes = catalogue.scored(~np.isnan(probability))
     for note in notes:
         log.warning(f"{catalogue.name}: {note}")
-    selected = judged[probability[judged] >= threshold]
+    selected = judged[probability[judged] >= least_selected([threshold])]
     if not 0 < selected.size <= MAX_SELECTED or anchor.size + selected.size < 2:
         raise SweepError(
             f"{catalogue.name}: {selected.size:,} objects have a probability of {threshold:g} or more; "

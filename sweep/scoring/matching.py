@@ -1,5 +1,6 @@
 """Match the rows of a table of predictions to a pool's, by ID."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -68,13 +69,22 @@ class Matcher:
 
 
 def _keys(ids: pd.Series) -> pd.Series:
-    """One spelling for 29913, 000029913, plasticc_000029913 and b'29913'."""
+    """One spelling for 29913, 000029913, plasticc_000029913, b'29913' and NumPy's 2.991300e+04."""
     keys = ids.astype("string[pyarrow]").str.lower()
     spelled = keys.str.startswith(("0", "plasticc_", "b'")).any()
     if spelled:
         keys = keys.str.replace(r"^b'(.*)'$", r"\1", regex=True)
         keys = keys.str.replace(r"^(?:plasticc_)?0*(\d+)$", r"\1", regex=True)
+    if keys.str.contains("e+", regex=False).any():
+        keys = keys.str.replace(r"^([1-9])\.(\d+)e\+(\d\d)$", _written_out, regex=True)
     return keys
+
+
+def _written_out(number: re.Match[str]) -> str:
+    """Left as it is if digits were rounded away, since it could then be another object's ID."""
+    first, fraction, exponent = number[1], number[2], int(number[3])
+    whole = len(fraction) >= exponent and not fraction[exponent:].strip("0")
+    return first + fraction[:exponent] if whole else number[0]
 
 
 def _ambiguous(table: pd.DataFrame, first: Ints) -> np.ndarray:

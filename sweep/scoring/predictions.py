@@ -10,25 +10,24 @@ import pandas as pd
 from sweep.errors import SweepError
 from sweep.kernels.compiler import Floats
 from sweep.pools.classes import CLASSES, class_name
+from sweep.pools.columns import MARKS, are_whole, as_probabilities
 from sweep.pools.pool import IA
 from sweep.progress import log
 from sweep.tables import Table
 from sweep.tables.cells import BLANKS
 
-#: Columns that hold P(Ia) besides PROB_*, in lower case.
+#: Names that do not say of which class they are the probability, in lower case like those below.
+_UNSPECIFIC = ("probability", "prob", "score")
+#: Columns that hold P(Ia) besides PROB_*.
 _PROBABILITIES = (
-    *("all_class0", "all_class0_median", "class_90", "90", "snia", "ia", "p_ia", "pia"),
-    *("pred_labels", "probability", "prob", "score"),
+    *("all_class0", "all_class0_median", "class_90", "90", "snia", "ia", "p_ia", "pia", "pred_labels"),
+    *_UNSPECIFIC,
 )
 #: Hard labels, which are used only where there is no probability.
-_LABELS = ("pred_class", "predicted_class", "prediction", "predicted", "pred", "label")
+_LABELS = ("pred_class", "predicted_class", "prediction", "predicted", "pred")
 _OTHER_CLASS = re.compile(r"(n|no[nt][_ -]?)(sn)?ia|cc|other")
 _PLASTICC = (6, 15, 16, 42, 52, 53, 62, 64, 65, 67, 88, 90, 92, 95)
-_MARKS = (-9, -99, -999, -9999, -888)
 _MOST_LABELS = 100
-#: With more than this share of its values outside 0 to 1, a column is on some other scale.
-_MOST_OUTSIDE = 0.25
-_ROUNDING = 1e-6
 
 
 def prob_columns(table: Table) -> list[str]:
@@ -51,17 +50,24 @@ def named_columns(table: Table, name: str) -> list[str]:
 
 def sole_column(table: Table) -> str:
     """The one column that holds a table's predictions. Refuses to choose among several."""
-    found = _candidates(table) or [column for column in table.columns if column.lower() in _LABELS]
+    labels = [column for column in table.columns if column.lower() in _LABELS]
+    if len(table.columns) == 2:  # beside any other column, "label" may be the truth
+        labels += filter(None, [table.find("label")])
+    found = _candidates(table) or labels
     if len(found) > 1:
         raise SweepError(
             f"{table.name}: {', '.join(found)} could each be the prediction; "
             "name one or more with --column, or take all with --column '*'"
         )
     if not found:
-        present = ", ".join(table.columns[:12]) + (", ..." if len(table.columns) > 12 else "")
         raise SweepError(
             f"{table.name}: no column of Ia probabilities, such as PROB_<name>, all_class0, class_90, SNIa "
-            f"or prob_Ia; name it with --column (the table has {present})"
+            f"or prob_Ia; name it with --column (the table has {table.first_columns()})"
+        )
+    if labels and found[0].lower() in _UNSPECIFIC:
+        raise SweepError(
+            f"{table.name}: {found[0]} could be P(Ia), or the probability of the class in {labels[0]}; "
+            "name the column to score with --column"
         )
     return found[0]
 
@@ -127,7 +133,7 @@ def _from_names(cells: pd.Series, source: str, ia_label: str | None) -> Floats |
     if len(labels) > _MOST_LABELS or labels.str.fullmatch(r"-?\d*[.,]\d+").any():
         return None
     words = labels.str.normalize("NFKC").str.lower().str.rstrip(".")
-    missing = words.isin([*BLANKS, "unknown", "?", *map(str, _MARKS)])
+    missing = words.isin([*BLANKS, "unknown", "?", *map(str, MARKS)])
     if ia_label is not None and ia_label.lower() in words:
         is_ia = words == ia_label.lower()
     else:
@@ -153,12 +159,12 @@ def _from_names(cells: pd.Series, source: str, ia_label: str | None) -> Floats |
 
 def _from_numbers(table: Table, cells: pd.Series, ia_label: str | None) -> Floats:
     values = cells.to_numpy(copy=True)
-    values[np.isin(values, _MARKS)] = np.nan
+    values[np.isin(values, MARKS)] = np.nan
     given = values[~np.isnan(values)]
     where = f"{table.name}: {cells.name}"
     if not given.size:
         raise SweepError(f"{where} holds no score")
-    if np.all(given == np.round(given)):
+    if are_whole(given):
         if ia_label is not None:
             is_ia = values == pd.to_numeric(ia_label, errors="coerce")
             if not is_ia.any():
@@ -170,19 +176,26 @@ def _from_numbers(table: Table, cells: pd.Series, ia_label: str | None) -> Float
                 f"{where} holds whole numbers ({codes}), not probabilities; "
                 "if they are class codes, say which means Ia with --ia-label"
             )
-    outside = (values < -_ROUNDING) | (values > 1 + _ROUNDING)
-    if outside.any():
-        row = int(outside.argmax())
-        example = f"{table.where(row)}: {cells.name} is {values[row]:g}"
-        if outside.sum() > max(_MOST_OUTSIDE * given.size, 1):
-            raise SweepError(
-                f"{example}, and {outside.mean():.0%} of its values lie outside 0 to 1; "
-                "turn percentages or logits into probabilities"
-            )
-        log.warning(f"{example}. Values outside 0 to 1 ({outside.sum():,} in all) count as no score.")
+    probabilities = as_probabilities(values)
+    if probabilities is None:
+        outside = (values < 0) | (values > 1)
+        raise SweepError(
+            f"{_example(table, cells, outside)}, and {outside.sum() / given.size:.0%} of its values lie "
+            "outside 0 to 1; turn percentages or logits into probabilities"
+        )
+    if (strays := np.isnan(probabilities) & ~np.isnan(values)).any():
+        log.warning(
+            f"{_example(table, cells, strays)}. "
+            f"Values outside 0 to 1 ({strays.sum():,} in all) count as no score."
+        )
     if re.search(r"\.key(\.gz)?$", table.name, re.IGNORECASE) and (given == 0).any():
         raise SweepError(
             f"{where} has zeros, which in Pippin's .key files also stand for no score; "
             "use its merged CSV, or rename the file if every object was scored"
         )
-    return np.where(outside, np.nan, values.clip(0, 1))
+    return probabilities
+
+
+def _example(table: Table, cells: pd.Series, among: np.ndarray) -> str:
+    row = int(among.argmax())
+    return f"{table.where(row)}: {cells.name} is {cells.iloc[row]:g}"

@@ -115,7 +115,8 @@ def score(
         seed=seed, trials=trials, sample_size=sample_size, thresholds=np.ravel(thresholds).tolist()
     )
     where = cluster if isinstance(cluster, Cluster) else Cluster(**cluster or {})
-    catalogue = Catalogue(pool, settings | {"outlier_sigma": outlier_sigma or OUTLIER_SIGMA})
+    sigma = OUTLIER_SIGMA if outlier_sigma is None else outlier_sigma
+    catalogue = Catalogue(pool, settings | {"outlier_sigma": sigma})
     classifiers = join(catalogue, predictions, column, ia_label)
     if len(classifiers) * len(scoring.thresholds) > MAX_CASES:
         raise SweepError(

@@ -43,6 +43,12 @@ def fewest_selected(ia_count: float) -> float:
     return max(0.01 * ia_count, min(30, ia_count / 2))
 
 
+def least_selected(thresholds: Sequence[float]) -> Floats:
+    """The least probability that reaches each threshold: 0.9 in single precision is 0.89999998."""
+    exact = np.array(thresholds, float)
+    return np.minimum(exact, exact.astype(np.float32))
+
+
 def apply_classifiers(
     analyser: Analyser,
     sigmas: Sequence[float],
@@ -80,7 +86,7 @@ def apply_classifiers(
         draws,
         wanted,
         np.require(probabilities, float, ["C", "W"]),
-        np.array(thresholds, float),
+        least_selected(thresholds),
         references is not None,
         *outcome,
     )

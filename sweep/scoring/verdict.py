@@ -93,13 +93,13 @@ def _with_truth(cube: xr.DataTree, design: dict[str, Any], trials: int) -> Verdi
         )
     thresholds = design["thresholds"]
     ends = {thresholds[0], thresholds[-1]} - {0, 1, usual_threshold(cube)}
-    if edge := [
-        name for name in boards[False].index if ends & {b["threshold"][name] for b in boards.values()}
-    ]:
-        cautions.append(
-            f"The best threshold of {', '.join(edge)} is the first or last that was tried; "
-            "one beyond may do better (--threshold)."
-        )
+    for column, whose in (("threshold", "The"), ("fom3_threshold", "FoM3's")):
+        at_end = pd.concat([board[column].isin(ends) for board in boards.values()], axis=1).any(axis=1)
+        if at_end.any():
+            cautions.append(
+                f"{whose} best threshold of {', '.join(at_end.index[at_end])} is the first or last that was "
+                "tried; one beyond may do better (--threshold)."
+            )
     return Verdict(setting, findings, [*listings, _by_fom3(boards)], legend, cautions)
 
 

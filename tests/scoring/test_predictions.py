@@ -9,7 +9,7 @@ from astropy.table import Table
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweep import SweepError
+from sweep import SweepError, read_pool
 from sweep.scoring.catalogue import Catalogue
 from sweep.scoring.join import join
 
@@ -64,6 +64,7 @@ FORMATS = {
     "SN: 29913 0.1 0.1 0.9 / SN: 29914 0.1 0.8 0.2 / SN: 29915 0.1 0 -9",
     "one column for each class": "id,prob_II,prob_Ia,prob_Iax / 29913,0.1,0.9,0 / 29914,0.4,0.2,0.4",
     "bytes": "SNID,all_class0 / b'29913',0.9 / b'29914',0.2",
+    "NumPy": "# id prob / 2.991300000000000000e+04 9.0e-01 / 2.9914E+04 2.0e-01 / 2.992e+04 5.0e-01",
     "a spreadsheet": "\ufeffMy run\r / \r / SNID ; Prob_X\r / 29913;0,9\r / ;\r / 29914;0,2\r",
     "a stray value": "CID,PROB_X / 29913,0.9 / 29914,0.2 / 29915,1.5 / 7,0.5",
 }
@@ -105,6 +106,8 @@ def test_hard_labels(read, labels, options):
         ("number,PROB_X / 29913,0.9", "no column for the object's ID"),
         ("CID,pred_class / 29913,good / 29914,bad", "'good', 'bad'.*--ia-label"),
         ("CID,PROB_X", "empty"),
+        ("id,label,y_hat / 29913,1,0.2 / 29914,0,0.9", "no column of Ia probabilities.*label, y_hat"),
+        ("id,pred_class,probability / 29913,Ia,0.9 / 29914,II,0.8", "probability of the class in pred_class"),
     ],
 )
 def test_refusals(read, text, cause):
@@ -222,3 +225,25 @@ def test_an_object_takes_the_mean_of_its_rows(catalogue, rows):
     table = pd.DataFrame([(form.format(29913 + n), p) for n, p, form in rows], columns=["SNID", "all_class0"])
     expected = table["all_class0"].groupby([n for n, _, _ in rows]).mean().reindex(range(1200))
     np.testing.assert_allclose(*join(catalogue, [table]).values(), expected, atol=1e-12)
+
+
+def test_rows_without_an_id_keep_their_own_predictions(pool, probabilities):
+    catalogue = Catalogue(pool.assign(id=pool["id"].mask(pool.index < 50, "")), {})
+    np.testing.assert_array_equal(catalogue.on_objects(probabilities), probabilities)
+
+
+@pytest.mark.parametrize("scale", [lambda p: 100 * p, lambda p: 8 * p - 4], ids=["percentages", "logits"])
+def test_scores_on_another_scale_are_refused_after_read_pool_too(pool, probabilities, scale):
+    catalogue = Catalogue(read_pool(pool.assign(PROB_X=scale(probabilities))), {})
+    with pytest.raises(SweepError, match="percentages or logits"):
+        join(catalogue, [])
+
+
+def test_read_pool_keeps_a_certain_score_that_rounding_took_past_one(pool):
+    scores = read_pool(pool.head(6).assign(PROB_X=[1 + 1e-7, -1e-9, 0.5, 0.5, 1.5, -9]))["PROB_X"]
+    np.testing.assert_array_equal(scores, [1, 0, 0.5, 0.5, NAN, NAN])
+
+
+def test_label_is_the_prediction_only_if_nothing_else_could_be(read):
+    np.testing.assert_array_equal(read("id,label / 29913,Ia / 29914,II / 29915,#N/A"), [1, 0, NAN])
+    np.testing.assert_array_equal(read("id,label,prob / 29913,1,0.2 / 29914,0,0.9"), [0.2, 0.9, NAN])

@@ -42,6 +42,7 @@ def test_a_best_threshold_at_the_end_of_the_range_is_pointed_out(score, pool):
     is_ia = (pool["class"] == "Ia").to_numpy()
     cautions = verdict(score(pool, {"timid": np.where(is_ia, 0.4, 0.1), "labels": is_ia})).cautions
     assert any(text.startswith("The best threshold of timid is the first or last") for text in cautions)
+    assert any(text.startswith("FoM3's best threshold of timid is the first or last") for text in cautions)
 
 
 def test_a_pool_that_every_trial_uses_whole_still_has_errors(score, pool, probabilities):

@@ -139,3 +139,21 @@ def test_unknown_class_codes_are_refused_and_not_taken_for_no_truth(score, pool,
     with pytest.raises(SweepError, match="no known scheme"):
         score(table, probabilities)
     assert "fom3" in score(table, probabilities, classes={"Ia": 7, "II": 8})
+
+
+@pytest.mark.parametrize("truth", [True, False])
+@pytest.mark.parametrize("name", ["delta_w", "delta_fm", "kld", "emd"])
+def test_the_metrics_recompute_what_is_stored(score, pool, probabilities, name, truth):
+    cube = score(pool if truth else pool.drop(columns="class"), probabilities, trials=2)
+    metric = getattr(sweep.metrics, name)
+    xr.testing.assert_allclose(metric(cube), cube[name])
+    xr.testing.assert_allclose(metric(cube, "outlier_cut"), cube["outlier_cut"][name])
+    xr.testing.assert_allclose(metric(cube["outlier_cut"]), cube["outlier_cut"][name])
+    with pytest.raises(SweepError, match="group='outlier_cut', not 'baselines'"):
+        metric(cube, "baselines")
+
+
+def test_a_probability_in_single_precision_reaches_its_own_threshold(score, pool):
+    votes = np.where(pool.index % 2, 0.9, 0.8)
+    cube = score(pool, {"double": votes, "single": votes.astype(np.float32)}, trials=1)
+    assert cube["selected"].sel(threshold=0.9).to_numpy().ravel().tolist() == [600, 600]
