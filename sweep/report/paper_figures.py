@@ -205,7 +205,9 @@ def _set_scales(panels: dict[str, Axes], rows: pd.DataFrame) -> None:
         # A tick at the very end would run into the next panel's.
         ticks = MaxNLocator(2 if name == "fom3" else 3, steps=[1, 2, 2.5, 5, 10]).tick_values(*limits)
         room = 0.05 * np.ptp(limits)
-        panels[name].set_xticks([tick for tick in ticks if limits[0] + room <= tick <= limits[1] - room])
+        ticks = [tick for tick in ticks if limits[0] + room <= tick <= limits[1] - room]
+        crowded = len(ticks) > 2 and ticks[1] - ticks[0] < 0.1  # labels of two decimals or more
+        panels[name].set_xticks(ticks[::2] if crowded else ticks)
     log_axis(panels["kld"], "x", ticks=3)
 
 

@@ -132,6 +132,8 @@ def log_axis(axes: Axes, which: str, ticks: int = 6) -> None:
     axis = getattr(axes, f"{which}axis")
     low, high = sorted(axis.get_view_interval())
     axes.set(**{f"{which}scale": "log"})
-    axis.set_major_locator(LogLocator(subs=(1,) if high > 30 * low else (1, 2, 5), numticks=ticks))
+    axis.set_major_locator(
+        LogLocator(subs=(1,) if high > 30 * low or ticks <= 3 else (1, 2, 5), numticks=ticks)
+    )
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_locator(NullLocator())

@@ -151,6 +151,8 @@ def convergence(cube: Cube, *, sample_size: int | None = None) -> Figure:
         axes.set(xlim=(slab["trials"].min() / 1.3, trials * 1.5), ylim=marks.log_padded(errors))
         axes.set(xlabel="trials", ylabel="error of the mean shift in w")
         log_axis(axes, "x")
+        if trials < 10:
+            axes.set_xticks(floor["trials"])
         log_axis(axes, "y")
     lines = {
         "Monte Carlo": Line2D([], [], color=GREY),
