@@ -14,7 +14,7 @@ from sweep.errors import SweepError
 from sweep.kernels.compiler import Ints
 from sweep.pools.pool import IA
 from sweep.pools.prepare import prepare
-from sweep.pools.read import builtin_name, read_objects, uses_distances
+from sweep.pools.read import builtin_name, read_objects, select_field, uses_distances
 from sweep.progress import log
 from sweep.scoring.matching import Matcher, positions
 from sweep.scoring.population import Population, class_counts
@@ -73,12 +73,9 @@ class Catalogue:
         self.name = builtin or (Path(source).name if isinstance(source, str | os.PathLike) else "pool")
         self.table = table[[column for column in ("id", "z", "class") if column in table]]
 
-        known = int(table["class"].notna().sum()) if "class" in table else 0
-        self.has_truth = 2 * known > len(table)
-        if known and not self.has_truth and not as_observed:
-            log.warning(
-                f"{self.name}: Only {known:,} of {len(table):,} objects have a class, so none is used."
-            )
+        self.has_truth = _has_truth(
+            select_field(table, survey.get("field"), self.name), self.name, as_observed
+        )
         simulated = self.has_truth and not as_observed
         defaults: dict[str, Any] = {
             "anchor": BUILTIN if builtin else False,
@@ -127,11 +124,14 @@ class Catalogue:
         given = np.arange(has_score.size) < self.pool.anchor_size
         nearby = ~given & (self.pool.objects["z"].to_numpy() < LOW_Z)
         if not has_score.any():
-            raise SweepError(f"{self.name}: no object that passes the cuts has a score from every classifier")
+            raise SweepError(
+                f"{self.name}: no object that passes the cuts has a score from every classifier; choose "
+                "among them with --column or, if they are one classifier on two surveys, merge them"
+            )
         kept = nearby & ~has_score
         if self.has_truth and kept.any():
             near, far = has_score[nearby & self.is_ia], has_score[~given & ~nearby]
-            kept &= self.is_ia & bool(near.size and far.size and far.mean() - near.mean() > 0.5)
+            kept &= self.is_ia & _mostly_skipped(near, far)
 
         notes = []
         if kept.any():
@@ -161,6 +161,22 @@ class Catalogue:
             proportions[IA] -= scored.anchor.size - self.pool.anchor_size  # an anchor within the table
         counts, notes = class_counts(proportions, available, scoring.sample_size)
         return Population(scored.anchor, members, counts, scoring.seed), notes
+
+
+def _has_truth(table: pd.DataFrame, name: str, quiet: bool) -> bool:
+    """Whether most objects have a class. A few are a spectroscopic subset, and not the population."""
+    known = int(table["class"].notna().sum()) if "class" in table else 0
+    if 0 < 2 * known <= len(table) and not quiet:
+        log.warning(f"{name}: Only {known:,} of {len(table):,} objects have a class, so none is used.")
+    return 2 * known > len(table)
+
+
+def _mostly_skipped(near: NDArray[np.bool_], far: NDArray[np.bool_]) -> bool:
+    """Whether the scored share of `near` is under half that of `far`, and three sigma below it."""
+    if not (near.size and far.size):
+        return False
+    usual = far.mean()
+    return bool(usual - near.mean() > max(usual / 2, 3 * np.sqrt(usual * (1 - usual) / near.size)))
 
 
 def _distinct(ids: pd.Series) -> pd.Series:

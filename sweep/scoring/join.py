@@ -58,10 +58,9 @@ def from_array(catalogue: Catalogue, values: Any, name: str, ia_label: str | Non
     """An array has one value for each row of the pool. A Series goes by its index: IDs, or the pool's own."""
     cells, size = np.asarray(values), len(catalogue.table)
     if cells.ndim != 1 or not cells.size:
-        raise SweepError(
-            f"{name}: expected one value for each object, not shape {cells.shape}; "
-            "of predict_proba's output, pass only the column for Ia"
-        )
+        given = f"shape {cells.shape}" if cells.ndim else f"one {type(values).__name__}"
+        advice = "; of predict_proba's output, pass only the column for Ia" * (cells.ndim == 2)
+        raise SweepError(f"{name}: expected one value for each object, not {given}{advice}")
     if not isinstance(values, pd.Series) and cells.size != size:
         raise SweepError(
             f"{name}: {cells.size:,} values for a pool of {size:,} rows; "

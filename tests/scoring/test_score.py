@@ -157,3 +157,16 @@ def test_a_probability_in_single_precision_reaches_its_own_threshold(score, pool
     votes = np.where(pool.index % 2, 0.9, 0.8)
     cube = score(pool, {"double": votes, "single": votes.astype(np.float32)}, trials=1)
     assert cube["selected"].sel(threshold=0.9).to_numpy().ravel().tolist() == [600, 600]
+
+
+def test_an_anchor_in_the_table_is_kept_beside_a_small_test_set(score, pool, probabilities):
+    far = pool.assign(PROB_X=np.where(pool.index % 4, np.nan, probabilities)).query("z > 0.12")
+    table = pd.concat([builtin_anchor(), far], ignore_index=True)
+    assert design_of(score(table, anchor=None, trials=1))["anchor_size"] == 147
+
+
+def test_only_the_chosen_field_needs_true_classes(score, pool, probabilities):
+    known = pool.index % 3 == 0
+    table = pool.assign(field=np.where(known, "A", "B"), **{"class": pool["class"].where(known)})
+    alone = score(table[known], probabilities[known], trials=1, out="alone.zarr")
+    np.testing.assert_array_equal(score(table, probabilities, field="A", trials=1)["fom3"], alone["fom3"])
