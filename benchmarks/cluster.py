@@ -25,8 +25,8 @@ import sweep
 from sweep.engine import local
 from sweep.engine.blocks import sweep_block
 from sweep.engine.cluster import connect
-from sweep.engine.driver import sweep_identity, sweep_layout
 from sweep.engine.fill import MAX_BLOCKS_PER_TASK, _batches, fill
+from sweep.engine.planning import sweep_identity, sweep_layout
 from sweep.engine.store import open_store
 from sweep.progress import log
 from sweep.spec import Cluster, Spec

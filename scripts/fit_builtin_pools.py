@@ -21,6 +21,7 @@ from sklearn.mixture import GaussianMixture
 from sweep.errors import SweepError
 from sweep.kernels.compiler import Floats
 from sweep.kernels.distance import REFERENCE_OM, REFERENCE_W, distance_modulus
+from sweep.kernels.standardize import ALPHA_START, BETA_START
 from sweep.pools import emulator, paper
 from sweep.pools.builtin import PARAMETERS
 from sweep.pools.emulator import FEATURES, Mixture
@@ -28,7 +29,7 @@ from sweep.pools.fetch import SPEC
 from sweep.pools.paper import ANCHOR
 from sweep.pools.pool import IA
 from sweep.pools.read import read_pool
-from sweep.pools.select import ALPHA, BETA, select, standardized
+from sweep.pools.select import select, standardized
 from sweep.spec import MAX_REDSHIFT, Analysis, Spec
 
 #: A survey and a class.
@@ -106,7 +107,7 @@ def to_features(fits: pd.DataFrame, z_range: tuple[float, float]) -> Floats:
     partial = (o.cov_x1_c / x1_err / c_err - m_x1 * m_c) / np.sqrt((1 - m_x1**2) * (1 - m_c**2))
     features = {
         "z": share(o.z - z_range[0], z_range[1] - z_range[0]),
-        "residual": residuals(o, ALPHA, BETA)[0],
+        "residual": residuals(o, ALPHA_START, BETA_START)[0],
         "x1": erfinv(signed(o.x1, emulator.X1_MAX)),
         "c": erfinv(signed(o.c, emulator.C_MAX)),
         "m_err": share(m_err, emulator.M_ERR_MAX),
@@ -157,7 +158,7 @@ def levelled(fits: pd.DataFrame) -> pd.DataFrame:
     twenty times the size would repeat that noise until it outweighed the anchor in the bias curve.
     """
     nearby = selected(fits[(fits["class"] == IA) & (fits["z"] < COMPLETE_Z)])
-    residual, weight = residuals(nearby, ALPHA, BETA)
+    residual, weight = residuals(nearby, ALPHA_START, BETA_START)
     bins = (nearby["z"].to_numpy() // 0.05).astype(int)
     means = np.bincount(bins, weight * residual)[bins] / np.bincount(bins, weight)[bins]
     excess = pd.Series(means - np.average(residual, weights=weight), nearby["id"])
@@ -177,7 +178,7 @@ def statistics(fits: pd.DataFrame, *, first_bins: bool) -> tuple[Floats, Floats]
     fiducial = distance_modulus(z, REFERENCE_W, REFERENCE_OM)
     by_w = distance_modulus(z, REFERENCE_W - 0.2, REFERENCE_OM) - fiducial
     by_om = distance_modulus(z, REFERENCE_W, REFERENCE_OM + 0.05) - fiducial
-    residual, weight = residuals(objects, ALPHA, BETA)
+    residual, weight = residuals(objects, ALPHA_START, BETA_START)
     plain = [each**power for each in (z, residual, objects["x1"], objects["c"]) for power in (1, 2)]
     plain.append(expit(2 * (np.abs(residual) * np.sqrt(weight) - 4)))
     bins = [expit((edge - z) / 0.005) for edge in (0.05, 0.1)] if first_bins else []

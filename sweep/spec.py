@@ -92,9 +92,9 @@ def _locate(path: Path, info: ValidationInfo) -> Path:
 def _source(value: Any, info: ValidationInfo) -> Any:
     if value is None or isinstance(value, bool) or hasattr(value, "columns"):
         return value
-    if not isinstance(value, str | os.PathLike):
+    if not isinstance(value, str | os.PathLike) or value == "":
         raise ValueError(f"expected a file name, not {value!r}")
-    return BUILTIN if value == BUILTIN else _locate(Path(value), info)
+    return BUILTIN if isinstance(value, str) and value.lower() == BUILTIN else _locate(Path(value), info)
 
 
 def _fit_or_number(value: Any) -> Any:
@@ -153,6 +153,14 @@ class Analysis(Settings):
     alpha_range: Annotated[tuple[float, float], Ascending] = (0.02, 0.30)
     beta_range: Annotated[tuple[float, float], Ascending] = (1.0, 6.0)
     outlier_sigma: float | None = Field(default=None, ge=2)
+
+    @model_validator(mode="after")
+    def _cut_spares_the_scatter(self) -> Self:
+        if self.sigint == "fit" and (self.outlier_sigma or 3) < 3:
+            raise ValueError(
+                'with sigint = "fit", outlier_sigma must be at least 3, or each shrinks the other'
+            )
+        return self
 
 
 class Cosmology(Settings):

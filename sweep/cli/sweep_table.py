@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from sweep.metrics import summary
+from sweep.metrics.summary import at_usual_size, summary
 
-PAPER_SIZE = 3000
 MUCH_OF_CLASS = 0.25
 _HEADER = ("case", "FoM3", "shift in w", "MC error", "in sigma", "KLD", "EMD", "")
 _MARKS = {
@@ -19,6 +18,7 @@ _MARKS = {
     "b": "too few real fits: the emulated class is borrowed",
     "a": "alpha or beta is at a bound in most trials",
     "!": "some trials reach the prior's edge, did not converge or are unresolved, and may sway the means",
+    "r": "whole objects make the drawn rate over a tenth off its label",
 }
 
 
@@ -30,15 +30,13 @@ def print_sweep(cube: xr.DataTree, path: Path) -> None:
         for node in cube["pools"].children.values()
     }
     for survey, rows in table.groupby("survey", sort=False):
-        contaminated = rows.dropna(subset="contaminant")
-        sizes = (contaminated if len(contaminated) else rows)["sample_size"].unique()
-        rows = rows[rows["sample_size"] == min(sizes, key=lambda size: abs(size - PAPER_SIZE))]
+        rows = at_usual_size(rows)
         perfect, pool = rows.iloc[0], pools[survey]
         print(
             f"\n{survey}{' (emulated pool)' * pool['emulated']}: {perfect.sample_size} objects "
             f"and an anchor of {pool['anchor_size']}, "
             f"{perfect.trials} trial{'s' * int(perfect.trials != 1)}. "
-            f"Pure Ia give w = {perfect.w_mean:.3f} +- {perfect.w_std:.3f}.\n"
+            f"Pure Ia give w = {perfect.w_mean:.3f} +- {perfect.w_std:.3f}{' (!)' * _doubtful(perfect)}.\n"
         )
         lines = [_HEADER, *(_line(row, pool) for row in rows.iloc[1:].itertuples())]
         widths = [max(len(cell) for cell in column) for column in zip(*lines, strict=True)]
@@ -59,13 +57,19 @@ def print_sweep(cube: xr.DataTree, path: Path) -> None:
     print(f"For all sizes, the pool's own error and figures: sweep report {shlex.quote(str(path))} --out DIR")
 
 
+def _doubtful(row: Any) -> bool:
+    return bool(max(row.not_converged, row.unresolved, row.at_prior_edge) > 0)
+
+
 def _line(row: Any, pool: dict[str, Any]) -> tuple[str, ...]:
     baseline = pd.isna(row.contaminant)
+    drawn = np.round(row.rate * row.sample_size) / row.sample_size
     raised = (
         row.pool_fraction > MUCH_OF_CLASS,
         row.contaminant in pool["borrowed"],
         max(row.alpha_at_bound, row.beta_at_bound) > 0.5,
-        max(row.not_converged, row.unresolved, row.at_prior_edge) > 0,
+        _doubtful(row),
+        not baseline and abs(drawn - row.rate) > 0.1 * row.rate,
     )
     return (
         row.classifier if baseline else f"{row.contaminant} {100 * row.rate:g}%",

@@ -19,17 +19,13 @@ from sweep.spec import Analysis
 _COPIED = ("x1", "c", "var_m", "var_x1", "var_c", "cov_m_x1", "cov_m_c", "cov_x1_c")
 
 
-def w_nodes(
-    analysis: Analysis, centre: float = REFERENCE_W, scale: float = 0.3, count: int | None = None
-) -> Floats:
-    """The nodes at which log p(w) is computed: `centre + scale * sinh(u)`, with u uniform."""
-    if count is None:
-        # A loose prior lets Om run into its bounds, which puts sharp bends into log p(w).
-        count = round(96 * np.clip(analysis.om_std / 0.03, 1, 3))
-    low, high = analysis.w_range
-    first, last = np.arcsinh((np.array([low, high]) - centre) / scale)
-    nodes = centre + scale * np.sinh(np.linspace(first, last, count))
-    nodes[[0, -1]] = low, high
+def w_nodes(analysis: Analysis, refinement: int = 1) -> Floats:
+    """The nodes at which log p(w) is computed: -1 + 0.3 sinh(u), with u uniform."""
+    # A loose prior lets Om run into its bounds, which puts sharp bends into log p(w).
+    count = refinement * round(96 * np.clip(analysis.om_std / 0.03, 1, 3))
+    first, last = np.arcsinh((np.array(analysis.w_range) - REFERENCE_W) / 0.3)
+    nodes = REFERENCE_W + 0.3 * np.sinh(np.linspace(first, last, count))
+    nodes[[0, -1]] = analysis.w_range
     return nodes
 
 
@@ -92,7 +88,7 @@ class Analyser:
             scratch=empty_scratch(self.w.size),
             objects=np.zeros((SUMS, WIDTH)),
             binned=np.zeros((SUMS, WIDTH)),
-            profile=np.zeros((3, self.w.size)),
+            profiles=np.zeros((2, 3, self.w.size)),
             bounds=_bounds(analysis, has_distances),
             prior=Prior(float(analysis.om_mean), float(analysis.om_std)),
             outlier_sigma=float(analysis.outlier_sigma or np.inf),

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from sweep.cosmology.analyser import Analyser, pack, w_nodes
 from sweep.errors import SweepError
-from sweep.kernels.cell import FLAG_NAMES, FLAGS, NO_SAMPLE, RESULTS, UNRESOLVED, W_MEAN, W_STD
+from sweep.kernels.cell import FLAG_NAMES, FLAGS, NO_SAMPLE, RESULTS, UNRESOLVED, W_MEAN
 from sweep.kernels.compiler import Floats
 from sweep.kernels.density import densities
 from sweep.pools.pool import Pool
@@ -29,7 +29,7 @@ _WARNINGS = {
     "beta_at_bound": "beta is at a bound, as happens under heavy contamination.",
     "not_converged": "The standardization did not converge, or has too few objects to fit alpha and beta.",
     "at_prior_edge": "The posterior reaches an edge of the prior on w or Om, which shapes the result.",
-    "unresolved": "The posterior is too sharp for the grid: it may be off by several percent of sigma.",
+    "unresolved": "The posterior is too sharp for the grid: it may be off by a good part of a sigma.",
 }
 
 
@@ -48,7 +48,7 @@ class Constraint:
     w_mean, w_std, om_mean, om_std
         Of the Bayesian posterior (Table 2 of Malz et al.), from the chain if there is one.
     wfit_w, wfit_std
-        From the redshift bins, as SNANA's wfit.
+        From the redshift bins, as SNANA's wfit; NaN unless two bins hold two objects each.
     fisher_std
         The Fisher error on w at w = -1 and Om = 0.3.
     flags
@@ -125,6 +125,8 @@ def constrain(
     """
     if sampler not in ("quadrature", "emcee"):
         raise SweepError(f'sampler must be "quadrature" or "emcee", not {sampler!r}')
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise SweepError(f"seed must be a whole number from 0, not {seed!r}")
     settings = Analysis(**analysis)
     survey = Survey(
         pool=table if isinstance(table, pd.DataFrame) else Path(table),
@@ -134,9 +136,20 @@ def constrain(
     )
     name = "table" if isinstance(table, pd.DataFrame) else Path(table).name
     pool = prepare(name, survey, settings, need_classes=False, prefer_distances=True)
+    unused = [
+        key for key in ("alpha", "beta", "sigint") if getattr(settings, key) != getattr(Analysis(), key)
+    ]
+    if pool.has_distances and unused:
+        raise SweepError(
+            f"{name}: holds finished distances, so {unused[0]} cannot apply; remove one or the other"
+        )
     analyser, result, log_p = _resolve(pool, settings)
     if int(result[FLAGS]) & NO_SAMPLE:
         raise SweepError(f"{name}: the outlier cut removes every object; are the errors far too small?")
+    if np.isnan(result[W_MEAN]):
+        raise SweepError(
+            f"{name}: the posterior is too sharp to resolve; check the errors, or narrow w_range"
+        )
 
     values: dict[str, Any] = {
         f.name: float(result[RESULTS.index(f.name)]) for f in fields(Constraint) if f.name in RESULTS
@@ -168,12 +181,11 @@ def constrain(
 
 
 def _resolve(pool: Pool, analysis: Analysis) -> tuple[Analyser, Floats, Floats]:
-    """Analyse on a cube's nodes of w and then, if those are too coarse, on nodes drawn in round the peak."""
-    rows, w = pack(pool.objects, analysis), w_nodes(analysis)
-    for _ in range(3):
-        analyser = Analyser(rows, analysis, has_distances=pool.has_distances, w=w)
+    """Analyse on a cube's nodes of w and then, if those are too coarse, on eight times as many."""
+    rows = pack(pool.objects, analysis)
+    for refinement in 1, 8:
+        analyser = Analyser(rows, analysis, has_distances=pool.has_distances, w=w_nodes(analysis, refinement))
         result, log_p = analyser(np.arange(len(rows)))
-        if not int(result[FLAGS]) & UNRESOLVED or not result[W_STD] > 0:
+        if not int(result[FLAGS]) & UNRESOLVED:
             break
-        w = w_nodes(analysis, centre=result[W_MEAN], scale=3 * result[W_STD], count=256)
     return analyser, result, log_p

@@ -7,13 +7,15 @@ from functools import partial
 import emcee
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import integrate, stats
 
 from sweep.cosmology.analyser import Analyser
 from sweep.errors import SweepError
-from sweep.kernels.cell import OM_MEAN, OM_STD, W_MEAN, W_STD, log_probability
+from sweep.kernels.cell import W_MEAN, W_STD, log_probability
 from sweep.kernels.compiler import Floats
+from sweep.kernels.density import densities
 from sweep.kernels.likelihood import M_ZERO
+from sweep.kernels.marginal import LOG_P, OM_GIVEN_W, OM_VARIANCE
 from sweep.progress import log
 
 WALKERS = 256
@@ -72,24 +74,42 @@ class Chain:
 
 
 def sample_posterior(analyser: Analyser, result: Floats, *, seed: int = 0) -> Chain:
-    """Sample the posterior of the sample that `analyser` last saw, whose `result` says where to start."""
+    """Sample the posterior that `analyser` last computed, and check the chain against its `result`."""
     space = analyser.space
     log_p = partial(log_probability, space.objects, space.model, space.prior)
-    return run_chain(log_p, starting_points(analyser, result, seed), seed=seed)
+    chain = run_chain(log_p, starting_points(analyser, result, seed), seed=seed)
+    mean, std = result[W_MEAN], result[W_STD]
+    both = (
+        f"emcee gives w = {chain.w.mean():.3f} +- {chain.w.std():.3f}, the quadrature {mean:.3f} +- {std:.3f}"
+    )
+    if abs(chain.w.mean() - mean) > 0.1 * std:
+        raise SweepError(f"{both}: the chain has missed part of the posterior; use the quadrature")
+    if abs(chain.w.std() - std) > 0.1 * std:
+        log.warning(f"{both}: the width rests on a far tail that a chain seldom visits.")
+    return chain
 
 
 def starting_points(analyser: Analyser, result: Floats, seed: int) -> Floats:
-    """A small ball of walkers near the peak and inside the prior, shape (WALKERS, 3)."""
-    centre, spread = [result[W_MEAN], result[OM_MEAN], M_ZERO], [result[W_STD], result[OM_STD], 1e-3]
-    points = centre + 0.1 * np.array(spread) * np.random.default_rng(seed).uniform(-1, 1, (WALKERS, 3))
-    # log p is a parabola in M, so three values give each walker's best one.
-    space, step = analyser.space, np.array([0.0, 0.0, 1.0])
+    """Walkers spread over the quadrature's posterior, so that every mode has some; shape (WALKERS, 3)."""
+    space, nodes, rng = analyser.space, analyser.w, np.random.default_rng(seed)
+    profile = space.profiles[0]
+    near = np.clip(result[W_MEAN] + result[W_STD] * np.linspace(-6, 6, 500), nodes[0], nodes[-1])
+    grid = np.union1d(nodes, near)
+    density = densities(nodes, profile[None, LOG_P], grid)[0]
+    cdf = integrate.cumulative_trapezoid(density, grid, initial=0)
+    w = np.interp(cdf[-1] * (rng.permutation(WALKERS) + 0.5) / WALKERS, cdf, grid)
+    om, variance = (np.interp(w, nodes, profile[row]) for row in (OM_GIVEN_W, OM_VARIANCE))
+    om = np.clip(rng.normal(om, np.sqrt(variance)), 0, 1)
+
+    # log p is a parabola in M, so three values give each walker's best one, and its width.
     below, here, above = (
-        log_probability(space.objects, space.model, space.prior, points + k * step) for k in (-1, 0, 1)
+        log_probability(
+            space.objects, space.model, space.prior, np.c_[w, om, np.full(WALKERS, M_ZERO + step)]
+        )
+        for step in (-1, 0, 1)
     )
     curvature = 2 * here - above - below
-    points[:, 2] += 0.5 * (above - below) / curvature + (points[:, 2] - M_ZERO) * 1e3 / np.sqrt(curvature)
-    return points
+    return np.c_[w, om, rng.normal(M_ZERO + 0.5 * (above - below) / curvature, curvature**-0.5)]
 
 
 class _DifferentialEvolution(emcee.moves.Move):
@@ -108,6 +128,7 @@ class _DifferentialEvolution(emcee.moves.Move):
         uniform = self.rng.random((4, 2, half))
         pairs, thresholds = (half * uniform[:2]).astype(np.intp), np.log1p(-uniform[2])
         lengths = 2.38 / np.sqrt(2 * dimensions) * (0.75 + 0.5 * uniform[3])
+        lengths[uniform[3] > 0.9] = 1.0  # a whole difference carries a walker from one mode to another
         accepted = np.empty((2, half), bool)
         for k in (0, 1):
             first, second = points[1 - k].take(pairs[:, k], axis=0)

@@ -15,10 +15,11 @@ import numpy as np
 
 from sweep.cosmology.analyser import Analyser
 from sweep.engine.blocks import StoredSweep
-from sweep.engine.design import IA, ROOT, Case, random_key
+from sweep.engine.design import ROOT, Case, random_key
 from sweep.kernels.block import make_plan, sweep_trials
 from sweep.kernels.cell import RESULTS
 from sweep.kernels.compiler import Floats, Ints
+from sweep.pools.pool import IA
 
 #: The variables whose error is estimated.
 VARIABLES = ("delta_w", "kld", "emd")

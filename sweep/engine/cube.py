@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import xarray as xr
+from zarr.storage import LocalStore
 
 from sweep.engine.layout import UNFINISHED
 from sweep.engine.store import read_attrs
@@ -18,9 +19,10 @@ def open_cube(path: str | os.PathLike[str]) -> xr.DataTree:
         A sweep has its contaminated cases in the root, the baseline classifiers in ``baselines`` and
         the prepared objects in ``pools``. A trial that is not `done` is NaN, and flagged as unfinished.
     """
-    path = Path(path).expanduser()
     read_attrs(path)
-    tree = xr.open_datatree(path.resolve(), engine="zarr", chunks={}, consolidated=True)
+    path = Path(path).expanduser()
+    store = LocalStore(path.resolve(), read_only=True)  # a bare path with "::" would be read as a URL
+    tree = xr.open_datatree(store, engine="zarr", chunks={}, consolidated=True)  # type: ignore[arg-type]
     # Read now, so that a run in progress cannot change which trials count between two reductions.
     done = tree["done"].variable.compute(scheduler="synchronous")
     tree["done"] = done

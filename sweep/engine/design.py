@@ -10,8 +10,8 @@ import numpy as np
 
 from sweep.kernels.block import Plan, make_plan
 from sweep.kernels.compiler import Ints
+from sweep.pools.pool import IA
 
-IA = "Ia"
 ROOT, BASELINES = "", "baselines"
 
 

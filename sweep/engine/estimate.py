@@ -10,8 +10,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sweep.engine.blocks import sweep_block
-from sweep.engine.driver import sweep_identity, sweep_layout
 from sweep.engine.layout import write_empty
+from sweep.engine.planning import sweep_identity, sweep_layout
 from sweep.engine.space import Growth, growth
 from sweep.engine.store import Target, check_existing, read_attrs
 from sweep.spec import Spec

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import zarr
@@ -14,9 +14,7 @@ from zarr.codecs import BloscCodec
 
 import sweep
 from sweep.kernels.cell import FLAG_NAMES
-
-if TYPE_CHECKING:  # workers have no need of pandas
-    from sweep.pools.pool import Pool
+from sweep.pools.pool import COLUMNS, Pool
 
 FORMAT_VERSION = 1
 
@@ -111,7 +109,7 @@ class Layout:
     split: Sequence[str]
     block: int
     w: np.ndarray
-    pools: Mapping[str, "Pool"]
+    pools: Mapping[str, Pool]
     attrs: Mapping[str, Any]
     long_names: Mapping[str, str] = field(default_factory=dict)
 
@@ -128,7 +126,8 @@ def write_empty(path: Path, layout: Layout, attrs: Mapping[str, Any]) -> None:
         node = root.create_group(where) if where else root
         fixed = {axis: ([axis], labels) for axis, labels in (*group.axes.items(), ("w", layout.w))}
         for name, (dims, values) in (fixed | dict(group.fixed)).items():
-            _write(node, name, dims, values, names[name])
+            # The count lets a reader see that `w` has been sliced, which would renormalize every posterior.
+            _write(node, name, dims, values, names[name], **{"nodes": layout.w.size} if name == "w" else {})
         _create(node, "trial", {"trial": (0, _INDEX_CHUNK)}, "int64", 0, names["trial"])
 
         sizes = {axis: (len(v), 1 if axis in layout.split else len(v)) for axis, v in group.axes.items()}
@@ -153,9 +152,7 @@ def write_empty(path: Path, layout: Layout, attrs: Mapping[str, Any]) -> None:
         _write_pool(pools, number, survey, pool)
 
 
-def _write_pool(pools: zarr.Group, number: int, survey: str, pool: "Pool") -> None:
-    from sweep.pools.pool import COLUMNS
-
+def _write_pool(pools: zarr.Group, number: int, survey: str, pool: Pool) -> None:
     name = (
         survey
         if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,60}", survey) and survey not in LONG_NAMES
@@ -170,7 +167,7 @@ def _write_pool(pools: zarr.Group, number: int, survey: str, pool: "Pool") -> No
         _write(node, column, ["object"], pool.objects[column], long_name)
 
 
-def describe(pool: "Pool") -> dict[str, Any]:
+def describe(pool: Pool) -> dict[str, Any]:
     """Everything about a pool but its objects, as plain data."""
     return {"counts": pool.counts} | {
         f.name: getattr(pool, f.name) for f in fields(pool) if f.name != "objects"

@@ -41,10 +41,10 @@ _RECORD_SECONDS = 1.0
 
 def read_attrs(path: str | os.PathLike[str]) -> dict[str, Any]:
     """A cube's attributes, after checking that it is one, in a format that this release reads."""
-    if not os.path.lexists(path):
+    if not os.path.lexists(Path(path).expanduser()):
         raise SweepError(f"{path}: no such cube")
     try:
-        attrs = json.loads(Path(path, "zarr.json").read_bytes())["attributes"]
+        attrs = json.loads(Path(path, "zarr.json").expanduser().read_bytes())["attributes"]
         stored = attrs["sweep_format_version"]
     except (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError):
         raise SweepError(f"{path}: exists, but is not a cube made by sweep") from None

@@ -46,7 +46,7 @@ class StoredPool(Mapping[str, np.ndarray]):
 
 def stored_pools(path: str | os.PathLike[str]) -> dict[str, StoredPool]:
     """The pools of a cube, by survey."""
-    pools = zarr.open_group(Path(path), mode="r")["pools"]
+    pools = zarr.open_group(Path(path).expanduser(), mode="r")["pools"]
     if not isinstance(pools, zarr.Group):
         raise SweepError(f"{path}: the cube has no pools")
     return {str(group.attrs["survey"]): StoredPool(group) for _, group in pools.groups()}

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sweep.kernels.compiler import Floats, Ints, helper, kernel
-from sweep.kernels.density import Scratch, Summary, expectation, summarize
+from sweep.kernels.density import Scratch
 from sweep.kernels.divergence import divergence
 from sweep.kernels.likelihood import M_ZERO, cubic_of, fisher_std, misfit, reduce_sample
-from sweep.kernels.marginal import LOG_P, OM_GIVEN_W, OM_VARIANCE, Prior, marginalize
+from sweep.kernels.marginal import LOG_P, Prior
 from sweep.kernels.model import Model, set_cosmology
+from sweep.kernels.posterior import Posterior, all_nodes, core, posterior
 from sweep.kernels.sample import BINS, HELIO, KEEP, Sample, T, load, span
 from sweep.kernels.standardize import (
     ALPHA_START,
@@ -50,7 +51,7 @@ class Workspace(NamedTuple):
     scratch: Scratch
     objects: Floats
     binned: Floats
-    profile: Floats
+    profiles: Floats  # of the objects, and of the bins
     bounds: Bounds
     prior: Prior
     outlier_sigma: float  # infinite for no cut
@@ -61,104 +62,78 @@ def analyse(space: Workspace, rows: Floats, index: Ints, result: Floats, log_p: 
     """Standardize `rows[index]` and constrain w.
 
     Writes `RESULTS` to `result`, and to `log_p` the normalized log posterior on `space.model.w`.
-    An empty sample gives NaN, with the flag NO_SAMPLE.
+    An empty sample gives NaN, with the flag NO_SAMPLE. So does a posterior that the nodes miss
+    altogether, with the flag UNRESOLVED.
     """
-    sample, model, scratch, objects, binned, profile, bounds, prior, outlier_sigma = space
+    sample, model, scratch, objects, binned, profiles, bounds, prior, _ = space
     result[:] = np.nan
     log_p[:] = np.nan
     load(sample, rows, index)
-    w, start = model.w, Nuisance(ALPHA_START, BETA_START, SIGINT_START)
-    at, first, last, rounds = start, np.int64(0), np.int64(w.size), 0
-    while True:
-        result[N_CUT], result[FLAGS] = index.size - sample.kept.sum(), NO_SAMPLE
-        if result[N_CUT] == index.size:
-            return
-        at, converged = standardize(sample, bounds, at)
-        chi2, mean_offset = reduce_sample(sample, model, at, objects, binned)
-        posterior, om, om_std, low, high = _constrain(objects, model, prior, first, last, profile, scratch)
-        if outlier_sigma == np.inf:
-            break
-        set_cosmology(model, posterior.mean, om)
-        weights, total, _ = misfit(objects, model.cubics)
-        offset = mean_offset + total / weights
-        changed = _cut(sample, at, model.cubics, offset, outlier_sigma, rounds < _FORGIVING_ROUNDS)
-        if changed == 0:
-            break
-        first, last = _core(profile[LOG_P], low, high)
-        at, rounds = start if changed > 0.01 * index.size else at, rounds + 1
-    if high - low < w.size:
-        posterior, om, om_std, low, high = _constrain(
-            objects, model, prior, np.int64(0), np.int64(w.size), profile, scratch
-        )
-    for node in range(w.size):
-        # Rounded as the cube stores it, so that KLD and EMD can be recomputed exactly.
-        log_p[node] = np.float32(profile[LOG_P, node] - posterior.log_norm)
-    first, last = _core(profile[LOG_P], low, high)
-    wfit = _constrain(binned, model, prior, first, last, profile, scratch)[0]
+    result[N_CUT], result[FLAGS] = index.size, NO_SAMPLE
+    if index.size == 0:
+        return
+    at, converged, chi2, bayes = _fit(space, index.size)
+    if sample.kept.sum() == 0:
+        return
+    if bayes.used.last - bayes.used.first < model.w.size:
+        bayes = posterior(objects, model, prior, all_nodes(model), profiles[0], scratch)
+    # A few bins can allow a second mode that the objects rule out. Many peak where the objects do.
+    bins = 0
+    for b in range(BINS):
+        bins += sample.kept[b] > 1
+    nodes = core(profiles[0], bayes.used) if bins > 5 else all_nodes(model)
+    wfit = posterior(binned, model, prior, nodes, profiles[1], scratch)
 
-    dof = degrees_of_freedom(sample, bounds)
-    result[W_MEAN], result[W_STD], result[OM_MEAN], result[OM_STD] = posterior.mean, posterior.std, om, om_std
-    result[WFIT_W], result[WFIT_STD], result[FISHER_STD] = (
-        wfit.mean,
-        wfit.std,
-        fisher_std(objects, model, prior.std),
-    )
+    if not bayes.worthless:
+        result[W_MEAN], result[W_STD], result[OM_MEAN], result[OM_STD] = bayes[:4]
+        for node in range(model.w.size):
+            # Rounded as the cube stores it, so that KLD and EMD can be recomputed exactly.
+            log_p[node] = np.float32(profiles[0, LOG_P, node] - bayes.log_norm)
+    if not wfit.worthless and bins > 1:
+        result[WFIT_W], result[WFIT_STD] = wfit.w_mean, wfit.w_std
+    dof = max(degrees_of_freedom(sample, bounds), 0)
+    result[FISHER_STD], result[N_CUT] = fisher_std(objects, model, prior.std), index.size - sample.kept.sum()
     result[ALPHA], result[BETA], result[SIGINT] = at
     result[CHI2], result[DOF], result[CHI2_DOF] = chi2, dof, chi2 / dof if dof > 0 else np.nan
     result[FLAGS] = (
         ALPHA_AT_BOUND * _at_bound(at.alpha, bounds.alpha)
         + BETA_AT_BOUND * _at_bound(at.beta, bounds.beta)
         + NOT_CONVERGED * (not converged)
-        + AT_PRIOR_EDGE * (posterior.at_edge or wfit.at_edge or min(om, 1 - om) < 2 * om_std)
-        + UNRESOLVED * (posterior.unresolved or wfit.unresolved)
+        + AT_PRIOR_EDGE * (bayes.at_edge or wfit.at_edge)
+        + UNRESOLVED * (bayes.unresolved or wfit.unresolved)
     )
+
+
+@helper
+def _fit(space: Workspace, size: int) -> tuple[Nuisance, bool, float, Posterior]:
+    """Standardize and constrain w, again after each round of the outlier cut until that settles."""
+    sample, model, scratch, objects, binned, profiles, bounds, prior, sigmas = space
+    at = start = Nuisance(ALPHA_START, BETA_START, SIGINT_START)
+    nodes, rounds = all_nodes(model), 0
+    # A floating sigint would grow until it hid the outliers, so it waits for the cut to settle once.
+    waiting = sigmas < np.inf and bounds.sigint[0] < bounds.sigint[1]
+    while True:
+        scatter = (SIGINT_START, SIGINT_START) if waiting else bounds.sigint
+        at, converged = standardize(sample, Bounds(bounds.alpha, bounds.beta, scatter), at)
+        chi2, mean_offset = reduce_sample(sample, model, at, objects, binned)
+        bayes = posterior(objects, model, prior, nodes, profiles[0], scratch)
+        if sigmas == np.inf:
+            break
+        set_cosmology(model, bayes.w_mean, bayes.om_mean)
+        weights, total, _ = misfit(objects, model.cubics)
+        changed = _cut(
+            sample, at, model.cubics, mean_offset + total / weights, sigmas, rounds < _FORGIVING_ROUNDS
+        )
+        if sample.kept.sum() == 0 or (changed == 0 and not waiting):
+            break
+        waiting, rounds = waiting and changed > 0, rounds + 1 if changed > 0 else 0
+        at, nodes = start if changed > 0.01 * size else at, core(profiles[0], bayes.used)
+    return at, converged, chi2, bayes
 
 
 @helper
 def _at_bound(value: float, ends: tuple[float, float]) -> bool:
     return ends[0] < ends[1] and min(value - ends[0], ends[1] - value) < 1e-9
-
-
-@helper
-def _core(log_p: Floats, first: int, last: int) -> tuple[np.int64, np.int64]:
-    """The nodes, among these, that hold a posterior's mass, and a margin for the spline."""
-    peak = -np.inf
-    for node in range(first, last):
-        peak = max(peak, log_p[node])
-    while first < last - 1 and log_p[first] < peak - 30:
-        first += 1
-    while first < last - 1 and log_p[last - 1] < peak - 30:
-        last -= 1
-    return np.int64(max(first - 4, 0)), np.int64(min(last + 4, log_p.size))
-
-
-@helper
-def _constrain(
-    sums: Floats,
-    model: Model,
-    prior: Prior,
-    first: np.int64,
-    last: np.int64,
-    profile: Floats,
-    scratch: Scratch,
-) -> tuple[Summary, float, float, int, int]:
-    """The posterior of w and the mean and width of Om, from nodes first:last, or all if those are too few.
-
-    Also returns the nodes that were used.
-    """
-    low, high, nodes = int(first), int(last), model.w.size
-    while True:
-        marginalize(sums, model, prior, low, high, profile)
-        needed = _core(profile[LOG_P], low, high)
-        if needed[0] + 2 >= low and needed[1] - 2 <= high:
-            break
-        low, high = 0, nodes
-    w = model.w[low:high]
-    summary = summarize(w, profile[LOG_P, low:high], scratch)
-    shift, square = expectation(w, profile[OM_GIVEN_W, low:high], prior.mean, scratch, summary.tiles)
-    within = expectation(w, profile[OM_VARIANCE, low:high], 0.0, scratch, summary.tiles)[0]
-    om = min(max(prior.mean + shift, 0.0), 1.0)
-    return summary, om, np.sqrt(max(within + square - shift**2, 0.0)), low, high
 
 
 @helper
@@ -179,7 +154,8 @@ def _cut(sample: Sample, at: Nuisance, cubics: Floats, offset: float, sigmas: fl
 
 @kernel
 def compare(space: Workspace, result0: Floats, log_p0: Floats, result: Floats, log_p: Floats) -> None:
-    """Complete `result` with its distance from a reference sample's."""
+    """Complete `result` with its distance from a reference sample's, and with any doubt about that sample."""
+    result[FLAGS] = int(result[FLAGS]) | int(result0[FLAGS]) & (NOT_CONVERGED | AT_PRIOR_EDGE | UNRESOLVED)
     result[DELTA_W] = result[W_MEAN] - result0[W_MEAN]
     result[DELTA_FM] = (result0[FISHER_STD] / result[FISHER_STD]) ** 2 - 1
     result[KLD], result[EMD] = divergence(space.model.w, log_p0, log_p, space.scratch)

@@ -24,7 +24,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
-    # Sums may be reordered, which SIMD needs. NaN and infinity keep their meaning.
+    # Sums may be reordered, which SIMD needs. NaN and infinity keep their meaning, but test for
+    # them with abs(x) < np.inf: reordering can reduce the x - x inside np.isfinite to zero.
     "fastmath": {"reassoc", "contract", "nsz"},
     # A call that is not inlined binds to whichever copy of the callee was loaded first. The copies
     # round differently, so a fresh compilation would not match a cached one in the last bits.

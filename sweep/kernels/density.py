@@ -122,13 +122,13 @@ def cover(w: Floats, one: Floats, other: Floats, scratch: Scratch) -> int:
 
 
 class Summary(NamedTuple):
-    """A density's moments, and whether they can be trusted."""
+    """A density's moments, and a bound on the spline's error across it (nats)."""
 
     log_norm: float
     mean: float
     std: float
     at_edge: bool
-    unresolved: bool
+    error: float
     tiles: int
 
 
@@ -163,8 +163,8 @@ def summarize(w: Floats, log_p: Floats, scratch: Scratch) -> Summary:
             scratch.values[j, 0, k] *= scale
             error += scratch.values[j, 0, k] * 3 * jump * width**2 * min(5 * width / 384, std / 24)
     at_edge = max(log_p[0], log_p[w.size - 1]) - peak > -4.5  # within three sigma, for a Gaussian
-    unresolved = not error < 0.02 or tiles == scratch.half.size
-    return Summary(peak + np.log(mass), origin + first / mass, std, at_edge, unresolved, tiles)
+    error = error if tiles < scratch.half.size else np.inf
+    return Summary(peak + np.log(mass), origin + first / mass, std, at_edge, error, tiles)
 
 
 @helper
@@ -190,7 +190,7 @@ def densities(w: Floats, log_p: Floats, at: Floats) -> Floats:
     out = np.zeros((log_p.shape[0], at.size))
     intervals = np.minimum(np.searchsorted(w, at, side="right"), w.size - 1) - 1
     for n in range(log_p.shape[0]):
-        if not np.isfinite(log_p[n].sum()):
+        if not abs(log_p[n].sum()) < np.inf:
             out[n] = np.nan
             continue
         shift = log_p[n, 0] - summarize(w, log_p[n], scratch).log_norm - scratch.splines[0, 0, 0]

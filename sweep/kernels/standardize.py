@@ -26,6 +26,7 @@ from sweep.kernels.sample import (
     span,
 )
 
+#: Where SALT2mu starts its search, and the true values in the simulations.
 ALPHA_START, BETA_START, SIGINT_START = 0.14, 3.1, 0.10
 
 # The longest steps. Heavy contamination gives chi2 several minima, and SALT2mu finds the nearest.
@@ -144,7 +145,7 @@ def _descend(sample: Sample, bounds: Bounds, at: Nuisance) -> tuple[Nuisance, _S
         length = max(abs(da) / _ALPHA_STEP, abs(db) / _BETA_STEP)
         if not ridge and length < min(_LAST_STEP, 0.5 * trust):
             chi2 = here.chi2 + _change(here, da, db)
-            return to, _Surface(chi2, here.a, here.b, here.aa, here.ab, here.bb, here.s), np.isfinite(chi2)
+            return to, _Surface(chi2, here.a, here.b, here.aa, here.ab, here.bb, here.s), abs(chi2) < np.inf
         there = _surface(sample, to)
         if there.chi2 < here.chi2:
             at, here, trust = to, there, min(1.0, 2.0 * trust)

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from sweep.errors import SweepError
+from sweep.tables.cells import FORMULA
 
 #: A pool's columns, with their names in FITRES.
 POOL_COLUMNS = {
@@ -65,8 +66,6 @@ FAILURE_COLUMNS = (
 
 _FORMATS = (".parquet", ".fitres", ".fitres.gz")
 _ROW_GROUP = 20_000
-#: A spreadsheet would run text that begins so, unless an apostrophe precedes it.
-_FORMULA = r"'*[=+@\t\r-]"
 
 
 @dataclass(frozen=True)
@@ -145,7 +144,7 @@ def write_failures(path: Path, frames: Iterable[pd.DataFrame]) -> None:
         for frame in frames:
             frame = frame.reindex(columns=list(FAILURE_COLUMNS))
             cells = {
-                name: pc.replace_substring_regex(pa.array(frame[name], pa.string()), f"^({_FORMULA})", r"'\1")
+                name: pc.replace_substring_regex(pa.array(frame[name], pa.string()), f"^({FORMULA})", r"'\1")
                 if name in FAILURE_TEXT
                 else pa.array(np.round(frame[name].to_numpy(np.float64), 5), from_pandas=True)
                 for name in FAILURE_COLUMNS
@@ -155,4 +154,4 @@ def write_failures(path: Path, frames: Iterable[pd.DataFrame]) -> None:
 
 def unescaped(text: pd.Series) -> pd.Series:
     """A text column of the failures, without the apostrophes that guard a spreadsheet."""
-    return text.str.replace(f"^'({_FORMULA})", r"\1", regex=True)
+    return text.str.replace(f"^'({FORMULA})", r"\1", regex=True)

@@ -106,8 +106,8 @@ def _divergences(cube: xr.DataTree, group: str) -> tuple[xr.DataArray, ...]:
 
 def _nodes(log_p: Any) -> np.ndarray:
     nodes = np.array(log_p["w"], dtype=float)
-    if nodes.size < 4 or np.any(np.diff(nodes) <= 0):
-        raise SweepError("log_posterior must keep its whole w axis, in order")
+    if nodes.size != log_p["w"].attrs.get("nodes") or np.any(np.diff(nodes) <= 0):
+        raise SweepError("log_posterior must keep its whole w axis and its attributes; to zoom in, pass `w`")
     return nodes
 
 

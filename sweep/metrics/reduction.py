@@ -20,10 +20,9 @@ from sweep.engine.cube import open_cube
 from sweep.engine.design import BASELINES, random_key
 from sweep.errors import SweepError
 from sweep.kernels.compiler import Floats, Ints
-from sweep.metrics.summary import summary
+from sweep.metrics.summary import SLAB, summary, whole_cube
 from sweep.progress import progress_bar
 
-SLAB = ["survey", "sample_size"]
 LABELS = [*SLAB, "classifier", "contaminant", "rate"]
 #: The variables whose quantiles over trials are kept, and each quantile's suffix.
 SPREAD = ("delta_w", "w_mean", "wfit_w", "delta_fm", "kld", "emd")
@@ -64,7 +63,7 @@ class Reduction:
     """
 
     def __init__(self, cube: xr.DataTree | str | os.PathLike[str]) -> None:
-        self.cube = _whole(open_cube(cube) if isinstance(cube, str | os.PathLike) else cube)
+        self.cube = whole_cube(open_cube(cube) if isinstance(cube, str | os.PathLike) else cube)
         #: What the cube records of each survey's pool.
         self.pools: dict[str, dict[str, Any]] = {
             node.attrs["survey"]: json.loads(node.attrs["description"])
@@ -222,17 +221,6 @@ def margin(mc_error: Any, pool_error: Any, rows: pd.DataFrame, comparisons: int 
 def contaminated(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows whose samples hold at least one object of a single contaminant."""
     return rows[rows["contaminant"].notna() & (rows["purity"] < 1)]
-
-
-def _whole(cube: Any) -> xr.DataTree:
-    if not isinstance(cube, xr.DataTree) or not {BASELINES, "pools"} <= set(cube.root.children):
-        raise SweepError("expected the whole cube of a contamination sweep, from sweep.open_cube")
-    cube = cube.root
-    if lost := [axis for axis in (*SLAB, "contaminant", "rate", "trial") if axis not in cube.dims]:
-        raise SweepError(f"the selection has dropped {lost[0]}; select with a list, as in {lost[0]}=[...]")
-    if list(cube[BASELINES].indexes.get("classifier", []))[:1] != ["perfect"]:
-        raise SweepError("the selection must keep the classifier 'perfect', first")
-    return cube
 
 
 def _describe(values: Floats, *, quantiles: bool = False) -> dict[str, Floats]:

@@ -1,11 +1,17 @@
 """A sweep's cases, reduced over trials to one row each."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from sweep.engine.design import BASELINES
+from sweep.errors import SweepError
+
+SLAB = ["survey", "sample_size"]
+PAPER_SIZE = 3000
 _MEANS = ("w_mean", "w_std", "delta_w", "kld", "emd")
 
 
@@ -26,13 +32,33 @@ def summary(cube: xr.DataTree, also: Sequence[str] = ()) -> pd.DataFrame:
         from the finite pool; `shift_sigma`, the mean shift over the perfect sample's mean `w_std`;
         and for each flag the share of trials that raise it.
     """
-    tables = [_reduce(node.to_dataset(), also) for node in (cube["baselines"], cube)]
+    cube = whole_cube(cube)
+    tables = [_reduce(node.to_dataset(), also) for node in (cube[BASELINES], cube)]
     table = pd.concat(tables, ignore_index=True)
     perfect = table[table["classifier"] == "perfect"].set_index(["survey", "sample_size"])["w_std"]
     table["shift_sigma"] = (
         table["delta_w"] / table.join(perfect.rename("sigma"), on=perfect.index.names)["sigma"]
     )
     return table
+
+
+def at_usual_size(rows: pd.DataFrame) -> pd.DataFrame:
+    """One survey's rows of a summary, at the size nearest the paper's that has contaminants."""
+    mixed = rows[rows["contaminant"].notna() & (rows["fom3"] < 1)]
+    sizes = (mixed if len(mixed) else rows)["sample_size"]
+    return rows[rows["sample_size"] == min(sizes, key=lambda size: abs(size - PAPER_SIZE))]
+
+
+def whole_cube(cube: Any) -> xr.DataTree:
+    """The root of a sweep's cube, if a selection has left all that a table over trials needs."""
+    if not isinstance(cube, xr.DataTree) or not {BASELINES, "pools"} <= set(cube.root.children):
+        raise SweepError("expected the whole cube of a contamination sweep, from sweep.open_cube")
+    cube = cube.root
+    if lost := [axis for axis in (*SLAB, "contaminant", "rate", "trial") if axis not in cube.dims]:
+        raise SweepError(f"the selection has dropped {lost[0]}; select with a list, as in {lost[0]}=[...]")
+    if list(cube[BASELINES].indexes.get("classifier", []))[:1] != ["perfect"]:
+        raise SweepError("the selection must keep the classifier 'perfect', first")
+    return cube
 
 
 def _reduce(cells: xr.Dataset, also: Sequence[str]) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from scipy.special import erf, ndtri
 
 from sweep.kernels.compiler import Floats, Ints
 from sweep.kernels.distance import REFERENCE_OM, REFERENCE_W, distance_modulus
-from sweep.pools.select import ALPHA, BETA
+from sweep.kernels.standardize import ALPHA_START, BETA_START
 
 #: The coordinates, in order. `to_fits` defines them.
 FEATURES = (
@@ -126,7 +126,9 @@ def to_fits(points: Floats, z_range: Floats) -> dict[str, Floats]:
     # The third is the partial correlation at fixed m: any three such values make a valid matrix.
     m_x1, m_c, partial = (CORRELATION_MAX * np.tanh(y[f"corr_{pair}"]) for pair in ("m_x1", "m_c", "x1_c"))
     x1_c = m_x1 * m_c + partial * np.sqrt((1.0 - m_x1**2) * (1.0 - m_c**2))
-    x0 = np.exp((ALPHA * x1 - BETA * c - ABSOLUTE_MAGNITUDE - mu_true - y["residual"]) / MAG_PER_LOG)
+    x0 = np.exp(
+        (ALPHA_START * x1 - BETA_START * c - ABSOLUTE_MAGNITUDE - mu_true - y["residual"]) / MAG_PER_LOG
+    )
     x0_err = x0 * m_err / MAG_PER_LOG
     return {
         "z": z,

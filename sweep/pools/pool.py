@@ -1,8 +1,10 @@
 """A prepared pool: what the kernels draw from, and what a cube stores."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-import pandas as pd
+if TYPE_CHECKING:  # a sweep's workers have no need of pandas
+    import pandas as pd
 
 IA = "Ia"
 
@@ -53,7 +55,7 @@ class Pool:
         What a user should know about how the table was read, one sentence each.
     """
 
-    objects: pd.DataFrame
+    objects: "pd.DataFrame"
     anchor_size: int = 0
     has_distances: bool = False
     population: dict[str, float] = field(default_factory=dict)

@@ -8,13 +8,11 @@ from numpy.typing import NDArray
 
 from sweep.kernels.compiler import Floats
 from sweep.kernels.distance import LIGHT_SPEED
+from sweep.kernels.standardize import ALPHA_START, BETA_START, SIGINT_START
 from sweep.pools.columns import DISTANCES, SALT2
 from sweep.spec import Analysis
 
 Mask = NDArray[np.bool_]
-
-#: Where SALT2mu starts its search, and the true values in the simulations.
-ALPHA, BETA, SIGINT = 0.14, 3.1, 0.10
 
 _MAX_MAGNITUDE_ERROR = 1.0
 _MAX_COVARIANCE = 8.0
@@ -101,9 +99,9 @@ def standardized(objects: pd.DataFrame, analysis: Analysis, *, distances: bool) 
     o = {name: objects[name].to_numpy() for name in ("m", "x1", "c", *_MATRIX)}
     if distances:
         return o["m"], o["var_m"]
-    alpha = ALPHA if analysis.alpha == "fit" else analysis.alpha
-    beta = BETA if analysis.beta == "fit" else analysis.beta
-    sigint = SIGINT if analysis.sigint == "fit" else analysis.sigint
+    alpha = ALPHA_START if analysis.alpha == "fit" else analysis.alpha
+    beta = BETA_START if analysis.beta == "fit" else analysis.beta
+    sigint = SIGINT_START if analysis.sigint == "fit" else analysis.sigint
     variance = o["var_m"] + sigint**2 + alpha**2 * o["var_x1"] + beta**2 * o["var_c"]
     variance += 2 * alpha * o["cov_m_x1"] - 2 * beta * o["cov_m_c"] - 2 * alpha * beta * o["cov_x1_c"]
     return o["m"] + alpha * o["x1"] - beta * o["c"], variance

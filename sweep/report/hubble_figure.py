@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from sweep.cosmology.analyser import Analyser
-from sweep.engine.design import IA
 from sweep.kernels.block import cell_index
 from sweep.kernels.distance import REFERENCE_OM, REFERENCE_W, distance_modulus
 from sweep.metrics.reduction import Cube, Reduction
+from sweep.pools.pool import IA
 from sweep.report import marks, shown
 from sweep.report.style import Look, key, styled
 

@@ -16,11 +16,11 @@ from matplotlib.figure import Figure
 
 import sweep
 from sweep.report.style import styled
+from sweep.tables.cells import FORMULA
 
 PAGE = "index.html"
 _DPI = 170
-#: A spreadsheet would run text that begins so, unless an apostrophe precedes it.
-_FORMULA = r"^(?='*[=+@\t\r-])"
+_FORMULA = f"^(?={FORMULA})"
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from sweep.engine.classification import from_counts
-from sweep.engine.design import BASELINES, IA
+from sweep.engine.design import BASELINES
 from sweep.metrics import posterior
 from sweep.metrics.reduction import Cube, Reduction
+from sweep.pools.pool import IA
 from sweep.report import marks, shown
 from sweep.report.style import GREY, PAGE_WIDTH, Look, add_legend, key, literal, log_axis, new_figure, styled
 

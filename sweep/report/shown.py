@@ -8,10 +8,10 @@ import pandas as pd
 
 from sweep.errors import SweepError
 from sweep.metrics.reduction import Reduction, contaminated
+from sweep.metrics.summary import at_usual_size
 
 Item = TypeVar("Item")
 
-PAPER_SIZE = 3000
 #: A shift of more than this many times the pure sample's width has run away, and is left off a linear scale.
 FARTHEST = 10
 #: More than these would not be legible in a figure. The tables have all.
@@ -25,9 +25,7 @@ def by_survey(reduction: Reduction, table: pd.DataFrame, sample_size: int | None
         raise SweepError(f"the sample size must be one of {', '.join(map(str, sizes))}, not {sample_size!r}")
     chosen = {}
     for survey, rows in table.groupby("survey", sort=False):
-        usable = contaminated(rows) if len(contaminated(rows)) else rows
-        size = sample_size or min(usable["sample_size"], key=lambda size: abs(size - PAPER_SIZE))
-        if len(rows := rows[rows["sample_size"] == size]):
+        if len(rows := rows[rows["sample_size"] == sample_size] if sample_size else at_usual_size(rows)):
             chosen[str(survey)] = rows
     return chosen
 

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 
 from sweep.cosmology.analyser import Analyser, pack
 from sweep.engine.blocks import cell_variables, members_by_class
-from sweep.engine.design import IA, ROOT
+from sweep.engine.design import ROOT
 from sweep.engine.store import Arrays, Slab, Target, read_attrs
 from sweep.engine.stored import stored_pools
 from sweep.kernels.compiler import Floats, Ints
 from sweep.kernels.selection import Draws
+from sweep.pools.pool import IA
 from sweep.scoring.population import Population, as_draws, bootstrap
 from sweep.scoring.selections import Outcome, apply_classifiers
 from sweep.scoring.settings import USUAL_THRESHOLD

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sweep.engine.design import IA, random_key
+from sweep.engine.design import random_key
 from sweep.errors import SweepError
 from sweep.kernels.block import cell_index, make_plan
 from sweep.kernels.compiler import Ints
 from sweep.kernels.selection import Draws
+from sweep.pools.pool import IA
 
 DEFAULT_IA = 3000
 #: A class with less than this share of the population does not limit the size of a draw.

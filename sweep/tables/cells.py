@@ -12,6 +12,8 @@ from sweep.errors import SweepError
 BLANKS = ("", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "void", "-", "--")
 #: A pattern for what a spreadsheet writes where a formula failed. It opens as a comment does, but is a value.
 FORMULA_ERROR = r"#(?:N/A|NAME\?|(?:DIV/0|REF|VALUE|NUM|NULL|SPILL|CALC|ERROR)!)"
+#: A spreadsheet would run text that begins so, unless an apostrophe precedes it.
+FORMULA = r"'*[=+@\t\r-]"
 
 
 def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import sweep
+from sweep.cosmology import sampler
 from sweep.cosmology.analyser import Analyser, pack
-from sweep.kernels.cell import W_MEAN, W_STD
+from sweep.kernels.cell import FLAGS, UNRESOLVED, W_MEAN, W_STD
 from sweep.pools.prepare import prepare
 from sweep.spec import Analysis, Survey
 from tests import reference
@@ -30,6 +31,9 @@ def assert_matches_reference(found, objects, sigmas=0.01):
     assert found.beta == pytest.approx(slow["beta"], abs=2e-3)
     assert found.sigint == pytest.approx(slow["sigint"], abs=1e-4)
     for mean, std in ("w_mean", "w_std"), ("om_mean", "om_std"), ("wfit_w", "wfit_std"):
+        if mean == "wfit_w" and objects["z"].nunique() == 1:
+            assert np.isnan([found.wfit_w, found.wfit_std]).all()
+            continue
         assert getattr(found, mean) == pytest.approx(slow[mean], abs=sigmas * slow[std]), mean
         assert getattr(found, std) == pytest.approx(slow[std], rel=sigmas), std
     assert found.fisher_std == pytest.approx(slow["fisher_std"], rel=1e-3)
@@ -183,3 +187,64 @@ def test_the_command_says_that_it_uses_a_tables_own_distances(cli, tmp_path):
     assert "own distances" in done.stderr
     assert "Om = 0.3 +- 0.01" in done.stdout
     assert "w = -0.80" in done.stdout
+
+
+def two_redshifts(count, error):
+    """Distances that allow w = -1 and, through a second solution, w near -3.5."""
+    z = np.repeat([0.3, 1.0], count)
+    return pd.DataFrame({"zHD": z, "MU": np.repeat(moduli([0.3, 1.0]), count), "MUERR": error})
+
+
+def by_brute_force(count, error):
+    z, w = np.array([0.3, 1.0]), np.linspace(-6, 0, 1201)
+    diagram = reference.Diagram(z, moduli(z), np.full(2, error / count**0.5), 0, 50, Analysis(), 0)
+    log_p = np.concatenate([diagram.log_density(part, np.linspace(0.24, 0.36, 601)) for part in w[:, None]])
+    weights = np.exp(log_p - log_p.max()).sum(axis=1)
+    mean = np.average(w, weights=weights)
+    return mean, np.average((w - mean) ** 2, weights=weights) ** 0.5
+
+
+def test_a_posterior_that_the_nodes_miss_is_nan_in_a_cell_and_refined_for_one_table():
+    table, analysis = two_redshifts(10_000, 0.01), Analysis()
+    pool = prepare("test", Survey(pool=table, anchor=False, bias=False), analysis, need_classes=False)
+    result, log_p = Analyser(pack(pool.objects, analysis), analysis, has_distances=True)(
+        np.arange(len(table))
+    )
+    assert np.isnan([result[W_MEAN], *log_p]).all()
+    assert int(result[FLAGS]) & UNRESOLVED
+    found, (mean, std) = sweep.constrain(table), by_brute_force(10_000, 0.01)
+    assert (found.w_mean, found.w_std, found.wfit_w) == pytest.approx((mean, std, mean), abs=0.03 * std)
+
+
+def test_a_chain_that_misses_a_mode_is_refused(monkeypatch):
+    table, everywhere = two_redshifts(2000, 0.05), sampler.starting_points
+    monkeypatch.setattr(sampler, "MAX_STEPS", 1000)
+    with pytest.raises(sweep.SweepError, match="did not converge"):
+        sweep.constrain(table, sampler="emcee")
+
+    def in_one_mode(*arguments):
+        points = everywhere(*arguments)
+        return points[points[:, 0] < -2.5][:128]
+
+    monkeypatch.setattr(sampler, "starting_points", in_one_mode)
+    monkeypatch.setattr(sampler, "MAX_STEPS", 20_000)
+    with pytest.raises(sweep.SweepError, match="missed part"):
+        sweep.constrain(table, sampler="emcee")
+
+
+def test_a_fitted_sigint_does_not_hide_outliers_from_the_cut():
+    clean = both(anchor(scatter=0.2), fits(900, scatter=0.2))
+    settings = {"sigint": "fit", "alpha": 0.14, "beta": 3.1}
+    found = sweep.constrain(both(clean, fits(100, faint=3.0, seed=3, first=900)), outlier_sigma=4, **settings)
+    expected = sweep.constrain(clean, **settings)
+    assert found.n_cut == 100
+    assert (found.sigint, found.w_mean) == pytest.approx((expected.sigint, expected.w_mean), abs=1e-4)
+    with pytest.raises(sweep.SweepError, match="at least 3"):
+        sweep.constrain(clean, outlier_sigma=2, **settings)
+
+
+def test_settings_that_cannot_apply_are_refused():
+    with pytest.raises(sweep.SweepError, match="finished distances, so sigint"):
+        sweep.constrain(fits().eval("MU = SIM_DLMAG").assign(MUERR=0.1), sigint=0.5)
+    with pytest.raises(sweep.SweepError, match="seed"):
+        sweep.constrain(fits(), sampler="emcee", seed=-1)

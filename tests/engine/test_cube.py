@@ -63,6 +63,15 @@ def test_the_posterior_on_any_grid_has_the_stored_moments(path):
     np.testing.assert_allclose(at_nodes, np.exp(cells["log_posterior"].astype(float)), rtol=1e-4, atol=1e-300)
 
 
+def test_a_sliced_w_axis_or_a_bare_group_is_refused(path):
+    cube = sweep.open_cube(path)
+    for metric in metrics.kld, lambda part: metrics.posterior(part, [-1.0]):
+        with pytest.raises(sweep.SweepError, match="whole w axis"):
+            metric(cube.sel(w=slice(-1.05, -0.5)))
+    with pytest.raises(sweep.SweepError, match="whole cube"):
+        metrics.summary(xr.open_zarr(path))
+
+
 def test_a_copy_is_complete(path, tmp_path):
     copy = shutil.copytree(path, tmp_path / "elsewhere")
     case = {"contaminant": "II", "rate": 0.1}
@@ -96,3 +105,9 @@ def test_a_released_cube_opens_whole_and_its_cells_can_be_redrawn(archive, tmp_p
     case = {"contaminant": "II", "rate": 0.1, "trial": 1}
     again = sweep.constrain(sweep.hubble_diagram(tmp_path / "cube.zarr", **case))
     assert again.w_mean == pytest.approx(cube["w_mean"].sel(case).item(), abs=1e-5)
+
+
+def test_odd_paths(client, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert sweep.run(spec(trials=1), "~/a::b c.zarr", client)["done"].all()
+    assert len(sweep.hubble_diagram("~/a::b c.zarr", classifier="perfect")) == 300

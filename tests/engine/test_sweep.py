@@ -7,6 +7,7 @@ import xarray as xr
 
 import sweep
 from sweep.engine.layout import CELL_VARIABLES
+from sweep.kernels.cell import AT_PRIOR_EDGE
 from sweep.pools.prepare import prepare
 from tests import reference
 from tests.engine.specs import pool, spec
@@ -97,7 +98,7 @@ def test_a_cell_depends_on_its_labels_alone(run, paired):
 
 def test_workers_and_blocks_change_nothing_but_the_seed_does(run, tmp_path, monkeypatch):
     one, _ = run(spec(trials=20))
-    monkeypatch.setattr("sweep.engine.driver.MAX_BLOCK", 3)
+    monkeypatch.setattr("sweep.engine.planning.MAX_BLOCK", 3)
     several = sweep.run(spec(trials=20, cluster={"workers": 4}), tmp_path / "cube.zarr")
     assert several["w_mean"].encoding["chunks"][-1] == 3
     for group in "/", "baselines":
@@ -176,3 +177,16 @@ def test_freshly_compiled_kernels_give_the_same_bits_as_cached_ones(cli, tmp_pat
         )
         assert ("Compiling" in done.stderr) == (out == "fresh")
     assert sweep.open_cube(tmp_path / "fresh").identical(sweep.open_cube(tmp_path / "cached"))
+
+
+def test_a_cell_inherits_doubt_about_its_perfect_sample(run):
+    cube, _ = run(spec(rates=[0.25], contaminants=["II"], analysis={"w_range": (-20, -1.0), "alpha": 0.14}))
+    assert (cube["baselines"]["flags"].sel(classifier="perfect") & AT_PRIOR_EDGE).all()
+    assert (cube["w_mean"] + 4 * cube["w_std"] < -1).all()
+    assert (cube["flags"] & AT_PRIOR_EDGE).all()
+
+
+def test_rates_that_whole_objects_cannot_meet_and_absent_classes_are_named(run, caplog):
+    run(spec(sample_sizes=[50], rates=[0.01, 0.03, 0.1], contaminants=["II", "Ibc"], trials=1))
+    assert "the rate 0.01 as 0, 0.03 as 0.04." in caplog.text
+    assert "no Ibc, so those cases are NaN" in caplog.text
