@@ -82,9 +82,13 @@ def load(sample: Sample, rows: Floats, index: Ints) -> None:
 def _push(sample: Sample, rows: Floats, index: Ints, first: int | np.int64) -> bool:
     """Append `rows[index[first:]]`, unless a bin runs out of room."""
     data, start, filled, _, loaded, slot = sample
+    # A large pool's rows come from main memory. Touch both ends of each first, in a loop whose loads
+    # can overlap; `loaded` is only somewhere to put the result.
     for i in range(first, index.size):
         row = np.uint64(index[i])
-        b = np.uint64(rows[row, BIN])
+        slot[i], loaded[i] = rows[row, BIN], rows[row, Y] < 0
+    for i in range(first, index.size):
+        row, b = np.uint64(index[i]), np.uint64(slot[i])
         at = np.uint64(start[b] + filled[b])
         if at >= np.uint64(start[1:][b]):
             return False
