@@ -15,6 +15,7 @@ import sweep
 from sweep import metrics
 from tests.engine.specs import spec
 
+RELEASED = Path(__file__).with_name("released")
 PLAIN_XARRAY = """
 import sys, xarray as xr
 for group in None, "baselines":
@@ -94,9 +95,7 @@ def test_a_later_format_is_refused(path, tmp_path):
         sweep.open_cube(copy)
 
 
-@pytest.mark.parametrize(
-    "archive", sorted(Path(__file__).with_name("released").glob("sweep-*.tar.xz")), ids=str
-)
+@pytest.mark.parametrize("archive", sorted(RELEASED.glob("sweep-*.tar.xz")), ids=lambda path: path.name)
 def test_a_released_cube_opens_whole_and_its_cells_can_be_redrawn(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path, filter="data")
     cube = sweep.open_cube(tmp_path / "cube.zarr").load()
@@ -105,6 +104,23 @@ def test_a_released_cube_opens_whole_and_its_cells_can_be_redrawn(archive, tmp_p
     case = {"contaminant": "II", "rate": 0.1, "trial": 1}
     again = sweep.constrain(sweep.hubble_diagram(tmp_path / "cube.zarr", **case))
     assert again.w_mean == pytest.approx(cube["w_mean"].sel(case).item(), abs=1e-5)
+
+
+@pytest.mark.parametrize("archive", sorted(RELEASED.glob("scores-*.tar.xz")), ids=lambda path: path.name)
+def test_released_scores_open_whole(archive, tmp_path):
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    cube = sweep.open_cube(tmp_path / "cube.zarr").load()
+    assert cube["done"].all()
+    xr.testing.assert_allclose(metrics.kld(cube), cube["kld"])
+    np.testing.assert_allclose(cube["purity"], cube["tp"] / (cube["tp"] + cube["fp"]))
+
+
+@pytest.mark.parametrize("file", sorted(RELEASED.glob("pool-*")), ids=lambda path: path.name)
+def test_a_released_pool_opens_whole(file):
+    pool = sweep.read_pool(file)
+    assert {"id", "class", "z", "x0", "x1", "c", "cov_c_x0", "mu_true"} <= set(pool)
+    assert pool.notna().all(axis=None)
+    assert sweep.constrain(file).n == len(pool) == 20
 
 
 def test_odd_paths(client, tmp_path, monkeypatch):
