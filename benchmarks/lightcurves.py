@@ -118,24 +118,34 @@ def file_to_pool(rows: pd.DataFrame, photometry: Path, metadata: Path, theirs: f
 
 def agreement(photometry: Path, metadata: Path, points: Points, count: int) -> None:
     """Print how often the fitters agree on the same points. tests/lightcurves/peer.py defines the terms."""
-    print("\nagreement, with no cut on x1, c or fit probability (in brackets: with sncosmo's unsound fits,")
-    print("and for chi2 also those whose t0 would select other points)")
-    for model in (DEFAULT_MODEL, "salt3"):
+    print("\nagreement, with no cut on x1, c or fit probability")
+    columns = {}
+    for name, model in (("SALT2", DEFAULT_MODEL), ("SALT3", "salt3")):
         pool = fit_lightcurves(photometry, metadata, model=model, **peer.NO_CUTS).pool
+        # The search was developed on the objects with even ids.
+        pool = pool[pool["id"].astype(int) % 2 == 1]
         for other, group in pool.groupby(pool["class"] != "Ia"):
-            found = peer.compare(group.sample(count, random_state=0), points, load_source(model))
+            chosen = group.sample(min(count, len(group)), random_state=0)
+            found = peer.compare(chosen, points, load_source(model))
             good = found[found["constrained"]]
+            close, alike, beaten = good["shift"] < 0.1, good["error"] < 0.03, good["excess"] < -1
             tests = {
-                "within 0.1 sigma": (good["shift"] < 0.1, good["sound"]),
-                "errors within 3%": (good["error"] < 0.03, good["sound"]),
-                "chi2 worse by 1": (found["excess"] > 1, found["same_problem"]),
-                "better by 1": (found["excess"] < -1, found["same_problem"]),
+                "sncosmo succeeds": chosen["id"].isin(found.index),
+                "our chi2 worse by over 1": found["excess"] > 1,
+                "our chi2 better by over 1": found["excess"] < -1,
+                "  worse, each under its own covariance": found["own_excess"] > 1,
+                "  the same, with sncosmo's t0 free": found["free_excess"] > 1,
+                "well constrained: within 0.1 sigma": close,
+                "  or sncosmo's chi2 worse by over 1": close | beaten,
+                "  where sncosmo converged": close[good["settled"]],
+                "well constrained: errors within 3%": alike,
+                "  or sncosmo's chi2 worse by over 1 ": alike | beaten,
+                "  where sncosmo converged ": alike[good["settled"]],
             }
-            shares = (
-                f"{name} {met[fair].sum()}/{fair.sum()} ({met.sum()}/{len(met)})"
-                for name, (met, fair) in tests.items()
-            )
-            print(f"  {model}, {'others' if other else 'Ia'}: {', '.join(shares)}")
+            columns[f"{name} {'others' if other else 'Ia'}"] = {
+                test: f"{met.sum()}/{len(met)}" for test, met in tests.items()
+            }
+    print(pd.DataFrame(columns).to_string())
 
 
 def main() -> None:

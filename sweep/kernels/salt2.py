@@ -1,43 +1,26 @@
-"""Fit t0, x0, x1 and c of many light curves at fixed redshifts.
-
-The estimate is sncosmo's: minimize chi2 with the model's covariance and the choice of points held at the
-last estimate, and repeat until neither changes. Times inside are rest-frame days.
-"""
+"""Fit t0, x0, x1 and c of many light curves at fixed redshifts. Times inside are rest-frame days."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sweep.kernels.compiler import Floats, Ints, helper, kernel
-from sweep.kernels.salt2_minimize import Solver, at_limit, factorize, minimize, solve
-from sweep.kernels.salt2_model import (
-    AMPLITUDE,
-    COLOUR,
-    MODEL_COLUMNS,
-    NODES,
-    T0,
-    X1,
-    Curve,
-    Templates,
-    evaluate,
-    place,
-    weigh,
+from sweep.kernels.salt2_estimate import (
+    FAINT,
+    FEW_POINTS,
+    FITTED,
+    NO_BANDS,
+    SKIPPED,
+    UNCONSTRAINED,
+    challenge,
+    settle,
 )
-from sweep.kernels.salt2_search import STARTS, rough_fit, trust_data, window
+from sweep.kernels.salt2_minimize import Solver
+from sweep.kernels.salt2_model import AMPLITUDE, COLOUR, MODEL_COLUMNS, NODES, T0, X1, Curve, Templates, place
+from sweep.kernels.salt2_search import STARTS, rough_fit
 
-#: How a fit ends. Only FITTED has parameters.
-FITTED, SKIPPED, NO_BANDS, FAINT, FEW_POINTS, RUNAWAY, UNSETTLED, UNCONSTRAINED = range(8)
 #: The columns of `fit`'s results, after the four parameters.
 CHI2, POINTS, FIRST_TIME, LAST_TIME, SNR_BEST, SNR_SECOND, UNUSABLE, REPEATED = range(4, 12)
 RESULT_COLUMNS = 12
-
-_ROUNDS = 20
-#: After this many rounds points may leave the fit but not return, so that none flips for ever.
-_FREE_ROUNDS = 5
-#: The covariance has settled when no parameter moves by more than this many sigma, as in sncosmo.
-_SETTLED = 0.1
-#: In chi2: 0.01 sigma.
-_TOLERANCE = 1e-4
-_RIVAL_DAYS = 8.0
 
 
 @helper
@@ -52,117 +35,6 @@ def _signal_to_noise(curve: Curve, first: int, stop: int, result: Floats) -> Non
         elif curve.band[i] != band:
             second = max(second, square)
     result[SNR_BEST], result[SNR_SECOND] = np.sqrt(best), np.sqrt(second)
-
-
-@helper
-def _invert(solver: Solver, out: Floats) -> bool:
-    """Write the covariance of the parameters at a minimum. False if the data leave some direction free."""
-    if not (factorize(solver.here[4:8], solver.factor) or factorize(solver.here[:4], solver.factor)):
-        return False
-    for k in range(4):
-        for m in range(4):
-            out[k, m] = 1.0 if m == k else 0.0
-        solve(solver.factor, out[k])
-    return True
-
-
-@helper
-def _refine(
-    templates: Templates,
-    curve: Curve,
-    first: int,
-    stop: int,
-    theta: Floats,
-    solver: Solver,
-    covariance: Floats,
-) -> tuple[int, float]:
-    """Fit a range of points as sncosmo does. Returns how that ended, and chi2.
-
-    A poor fit can have several fixed points. Starting without the model's errors leads to sncosmo's.
-    """
-    trust_data(curve, first, stop, 0.0)
-    evaluate(templates, curve, first, stop, theta)
-    chi2 = minimize(templates, curve, first, stop, theta, solver, _TOLERANCE)
-    before = solver.before
-    for turn in range(2 * _ROUNDS):
-        for k in range(4):
-            before[k] = theta[k]
-        evaluate(templates, curve, first, stop, theta)
-        weigh(templates, curve, first, stop, theta)
-        chi2 = minimize(templates, curve, first, stop, theta, solver, _TOLERANCE)
-        if not _invert(solver, covariance):
-            return UNCONSTRAINED, chi2
-        settled = True
-        for k in range(4):
-            change = np.expm1(before[k] - theta[k]) if k == AMPLITUDE else before[k] - theta[k]
-            settled = settled and change * change <= _SETTLED**2 * covariance[k, k]
-        if settled:
-            return (RUNAWAY if at_limit(theta, X1) or at_limit(theta, COLOUR) else FITTED), chi2
-        if turn >= _ROUNDS:  # part steps break the cycles that poor fits fall into
-            for k in range(4):
-                theta[k] += 0.6 * (before[k] - theta[k])
-    return UNSETTLED, chi2
-
-
-@helper
-def _settle(
-    templates: Templates,
-    curve: Curve,
-    count: int,
-    phases: tuple[float, float],
-    theta: Floats,
-    solver: Solver,
-    covariance: Floats,
-) -> tuple[int, int, int, float]:
-    """Fit the points in the range of phases until they stay the same.
-
-    Returns how that ended, the range of points fitted, and chi2.
-    """
-    status, first, stop, chi2 = UNSETTLED, 0, -1, np.nan
-    for turn in range(_ROUNDS):
-        low, high = window(curve, count, theta[T0] + phases[0], theta[T0] + phases[1])
-        if turn >= _FREE_ROUNDS:
-            low, high = max(first, low), min(stop, high)
-        if low == first and high == stop:
-            return status, first, stop, chi2
-        first, stop = low, high
-        if stop - first < 4:
-            return FEW_POINTS, first, stop, chi2
-        status, chi2 = _refine(templates, curve, first, stop, theta, solver, covariance)
-    return UNSETTLED, first, stop, chi2
-
-
-@helper
-def _challenge(
-    templates: Templates,
-    curve: Curve,
-    count: int,
-    phases: tuple[float, float],
-    theta: Floats,
-    solver: Solver,
-    covariance: Floats,
-    fitted: tuple[int, int, float],
-) -> float:
-    """Look nearby for a clearly better fit of the same points, take it if there is one, and return chi2.
-
-    `fitted` is the range of points and their chi2. Sparse light curves often have a second minimum.
-    """
-    first, stop, chi2 = fitted
-    rival, spread = solver.rival[0], solver.rival[1:]
-    t0, amplitude = theta[T0], theta[AMPLITUDE]
-    for offset in (-_RIVAL_DAYS, 0.0, _RIVAL_DAYS):
-        if chi2 < 1.0:
-            break
-        rival[T0], rival[AMPLITUDE], rival[X1], rival[COLOUR] = t0 + offset, amplitude, 0.0, 0.0
-        status, found = _refine(templates, curve, first, stop, rival, solver, spread)
-        low, high = window(curve, count, rival[T0] + phases[0], rival[T0] + phases[1])
-        if status == FITTED and found < chi2 - 1.0 and low == first and high == stop:
-            chi2 = found
-            for k in range(4):
-                theta[k] = rival[k]
-                for m in range(4):
-                    covariance[k, m] = spread[k, m]
-    return chi2
 
 
 @helper
@@ -266,9 +138,10 @@ def fit(
         np.empty(4),
         np.empty(4),
         np.empty((5, 4)),
+        np.empty((5, 4)),
     )
-    shape, peaks, theta = np.empty((bands, 2 * length)), np.empty((STARTS + 1, 4)), np.empty(4)
-    usable, spread = np.empty(most, np.int64), np.empty((4, 4))
+    shape, peaks = np.empty((bands, 2 * length)), np.empty((STARTS + 1, 4))
+    usable, theta, spread = np.empty(most, np.int64), solver.best[0], solver.best[1:]
     for n in range(z.size):
         result = results[n]
         if not (z[n] > 0.0 and mwebv[n] >= 0.0):
@@ -298,10 +171,10 @@ def fit(
         if not rough_fit(templates, curve, count, theta, solver, shape, peaks):
             status[n] = UNCONSTRAINED
             continue
-        status[n], first, stop, chi2 = _settle(templates, curve, count, phases, theta, solver, spread)
+        status[n], first, stop, chi2 = settle(templates, curve, count, phases, solver)
         if status[n] != FITTED:
             continue
-        chi2 = _challenge(templates, curve, count, phases, theta, solver, spread, (first, stop, chi2))
+        chi2 = challenge(templates, curve, count, phases, (first, stop, chi2), solver)
         _signal_to_noise(curve, first, stop, result)
         stretch, x0, origin = 1.0 + z[n], np.exp(theta[AMPLITUDE]), time[order[0]]
         if result[SNR_SECOND] <= min_snr:

@@ -25,8 +25,8 @@ class Solver(NamedTuple):
         (4, 4): a Cholesky factor.
     step, trial, before
         (4,): a step, the point it leads to, and the point at which the covariance was fixed.
-    rival
-        (5, 4): another solution, then its covariance.
+    best, rival
+        (5, 4): the estimate and another solution, each as its parameters and then their covariance.
     """
 
     here: Floats
@@ -35,6 +35,7 @@ class Solver(NamedTuple):
     step: Floats
     trial: Floats
     before: Floats
+    best: Floats
     rival: Floats
 
 

@@ -282,6 +282,18 @@ def weigh(templates: Templates, curve: Curve, first: int, stop: int, theta: Floa
 
 
 @helper
+def log_determinant(curve: Curve, first: int, stop: int) -> float:
+    """The logarithm of the determinant of the covariance that `weigh` has just inverted."""
+    total = 0.0
+    for i in range(first, stop):
+        total -= np.log(curve.weight[i])
+    for b in range(curve.used.size):
+        if curve.used[b] and curve.shared[b] > 0.0:
+            total -= np.log(curve.shared[b] / curve.dispersion[b] ** 2)
+    return total
+
+
+@helper
 def normal_equations(curve: Curve, first: int, stop: int, out: Floats) -> float:
     """Return chi2, and write its half derivatives to `out`, shape (9, 4).
 

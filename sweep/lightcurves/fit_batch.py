@@ -7,7 +7,7 @@ import pandas as pd
 from pydantic import Field
 from scipy.special import chdtrc
 
-from sweep.kernels import salt2
+from sweep.kernels import salt2, salt2_estimate
 from sweep.kernels.salt2_model import AMPLITUDE, COLOUR, T0, X1, Templates
 from sweep.lightcurves.batch import Batch
 from sweep.pools.columns import MB_ZERO
@@ -18,12 +18,12 @@ VPEC_ERR = 300.0
 
 NO_PHOTOMETRY, NO_METADATA, NO_REDSHIFT = "no photometry", "no metadata", "no redshift"
 _KERNEL_REASONS = {
-    salt2.NO_BANDS: "no band in the wavelength range",
-    salt2.FAINT: "signal-to-noise cut",
-    salt2.FEW_POINTS: "fewer than 4 points",
-    salt2.RUNAWAY: "x1 or c ran away",
-    salt2.UNSETTLED: "fit did not converge",
-    salt2.UNCONSTRAINED: "fit is unconstrained",
+    salt2_estimate.NO_BANDS: "no band in the wavelength range",
+    salt2_estimate.FAINT: "signal-to-noise cut",
+    salt2_estimate.FEW_POINTS: "fewer than 4 points",
+    salt2_estimate.RUNAWAY: "x1 or c ran away",
+    salt2_estimate.UNSETTLED: "fit did not converge",
+    salt2_estimate.UNCONSTRAINED: "fit is unconstrained",
 }
 _PARAMETERS = {"t0": T0, "x0": AMPLITUDE, "x1": X1, "c": COLOUR}
 _STATISTICS = {

@@ -40,47 +40,72 @@ def fit_lc(data, model, **options):
 def compare(ours, points, source):
     """Refit the points of each of our fits with sncosmo. `points(id)` gives an object's photometry.
 
-    Returns, for each fit that sncosmo finishes:
+    Our t0 must select the points that it was fitted to. Where sncosmo's does not, it fits again within
+    the range of t0 that does, so that both solve one problem. Returns, for each fit that it finishes:
 
     shift, error
         The largest difference of a parameter (in sigma), and of its error (as a fraction).
     excess
-        Our chi2 less sncosmo's.
+        Our chi2 less sncosmo's under one covariance, the mean of the two fits'. sncosmo computes both.
+    own_excess
+        The same with each fit under its own covariance, which favours the one with larger model errors.
+    free_excess
+        `own_excess` against sncosmo's first fit, whose t0 was free.
     constrained
         Our fit has points on both sides of the peak, and errors under 1 in x1 and 2 days in t0.
-    sound
-        sncosmo's iteration converged, and did not stop at the cliff where its model ends.
-    same_problem
-        It is sound, and the phase range about its t0 holds the points that were fitted and no others.
+    settled
+        sncosmo's covariance stopped changing before it ran out of iterations.
     """
-    model, rows, cuts = dusty(source), {}, Cuts()
+    model, rows, scale = dusty(source), {}, np.array([1, SNANA_X0_FACTOR, 1, 1])
     for fit in ours.itertuples():
-        model.update({"z": fit.z_hel, "mwebv": fit.mwebv})
-        data = usable_points(points(fit.id), model, cuts)
-        fitted = np.array((data["time"] > fit.first_time - 1e-6) & (data["time"] < fit.last_time + 1e-6))
-        assert fitted.sum() == fit.ndof + 4
-        if (result := fit_lc(data[fitted], model)) is None:
+        model.update({"z": fit.z_hel, "mwebv": fit.mwebv, "x0": 1.0, "x1": 0.0, "c": 0.0})
+        data = usable_points(points(fit.id), model, Cuts())
+        low, high = _t0_range(fit, np.array(data["time"]))
+        data = data[(data["time"] > fit.first_time - 1e-6) & (data["time"] < fit.last_time + 1e-6)]
+        assert len(data) == fit.ndof + 4
+        model["t0"] = (low + high) / 2
+        free = result = fit_lc(data, model)
+        if not (free and low < free.parameters[1] < high):
+            result = fit_lc(data, model, bounds={"t0": (low, high)}, guess_t0=False)
+        if result is None:
             continue
-        scale = np.array([1, SNANA_X0_FACTOR, 1, 1])
-        values, errors = result.parameters[1:5] * scale, np.array(list(result.errors.values())) * scale
-        phase = np.array(data["time"] - values[0]) / (1 + fit.z_hel)
-        sound = (
-            result.nfit < MAX_ITERATIONS
-            and _within(phase[fitted], source.minphase(), source.maxphase() - 0.01).all()
+        values = np.array([getattr(fit, name) for name in PARAMETERS]) / scale
+        errors = np.array([getattr(fit, f"{name}_err") for name in PARAMETERS]) / scale
+        theirs, their_errors = result.parameters[1:5], np.sqrt(np.diag(result.covariance))
+        mine, other, first = (
+            _residuals(data, model, each) for each in (values, theirs, (free or result).parameters[1:5])
         )
+        common = (mine[1] + other[1]) / 2
         rows[fit.id] = {
-            "shift": np.max(np.abs([getattr(fit, name) for name in PARAMETERS] - values) / errors),
-            "error": np.max(np.abs([getattr(fit, f"{name}_err") for name in PARAMETERS] / errors - 1)),
-            "excess": fit.chi2 - result.chisq,
+            "shift": np.max(np.abs(values - theirs) / their_errors),
+            "error": np.max(np.abs(errors / their_errors - 1)),
+            "excess": _chi2(mine[0], common) - _chi2(other[0], common),
+            "own_excess": _chi2(*mine) - _chi2(*other),
+            "free_excess": _chi2(*mine) - _chi2(*first),
             "constrained": fit.first_time < fit.t0 < fit.last_time and fit.x1_err < 1 and fit.t0_err < 2,
-            "sound": sound,
-            "same_problem": sound and (_within(phase, *cuts.phase_range) == fitted).all(),
+            "settled": result.nfit < MAX_ITERATIONS,
         }
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _within(values, low, high):
-    return (low < values) & (values < high)
+def _t0_range(fit, time):
+    """The range of t0 that keeps the fitted points in the range of phases, and lets no others in."""
+    early, late = (phase * (1 + fit.z_hel) for phase in Cuts().phase_range)
+    outside = time[(time < fit.first_time - 1e-6) | (time > fit.last_time + 1e-6)]
+    edges = np.concatenate([outside - early, outside - late, [fit.first_time - early, fit.last_time - late]])
+    return edges[edges < fit.t0].max(), edges[edges > fit.t0].min()
+
+
+def _residuals(data, model, values):
+    """Data less model at these parameters, and the covariance of that."""
+    model.update(dict(zip(PARAMETERS, values, strict=True)))
+    with np.errstate(all="ignore"):
+        flux, covariance = model.bandfluxcov(data["band"], data["time"], zp=data["zp"], zpsys="ab")
+    return np.array(data["flux"]) - flux, covariance + np.diag(data["flux_err"] ** 2)
+
+
+def _chi2(residuals, covariance):
+    return residuals @ np.linalg.solve(covariance, residuals)
 
 
 def points_by_id(photometry, metadata):

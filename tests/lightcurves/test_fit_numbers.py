@@ -54,9 +54,8 @@ def test_agrees_with_sncosmo(analytic_models, observed, kind):
     source = load_source(analytic_models[kind])
     pool = fit_lightcurves(*observed, model=source, **peer.NO_CUTS).pool.groupby("class").head(6)
     found = peer.compare(pool, peer.points_by_id(*observed), source)
-    found = found[found["sound"]]
     assert set(pool.set_index("id")["class"][found.index]) == {"Ia", "II"}
-    assert len(found) >= 9
+    assert len(found) == len(pool) >= 9
     assert found["shift"].max() < 0.1
     assert found["error"].max() < 0.03
     assert found["excess"].max() < 1
