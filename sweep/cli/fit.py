@@ -39,6 +39,12 @@ def command(
         list[str] | None,
         Option(metavar="LABEL=NAME", help="The bandpass for a label, as g=ps1::g. May be repeated."),
     ] = None,
+    dereddened: Annotated[
+        bool,
+        Option(
+            "--dereddened", help="The fluxes are free of Milky Way dust, as PLAsTiCC's are: ignore mwebv."
+        ),
+    ] = False,
     anchor: Annotated[str, Option(metavar="FILE", help="The low-redshift sample for the spec.")] = "builtin",
     phase_range: Annotated[
         _Range, Option(metavar="LOW HIGH", help="Rest days fitted. [default: -15 45]")
@@ -76,6 +82,7 @@ def command(
         redshift=redshift,
         classes=_pairs("--classes", classes.split(",")) if classes and "=" in classes else classes,
         bands=_pairs("--band", band or []),
+        dereddened=dereddened,
         anchor=anchor,
         overwrite=overwrite,
         cluster=Cluster().replace(**cluster),

@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -44,6 +45,7 @@ def fit_lightcurves(
     redshift: str | None = None,
     classes: Classes = None,
     bands: Mapping[str, str] | None = None,
+    dereddened: bool = False,
     anchor: str | os.PathLike[str] = BUILTIN,
     overwrite: bool = False,
     cluster: Cluster | None = None,
@@ -71,6 +73,8 @@ def fit_lightcurves(
         What class codes mean, as for `read_pool`. By default the scheme is inferred, if only one fits.
     bands
         Bandpasses (sncosmo's names, or files) for band labels that are not sncosmo's names.
+    dereddened
+        The fluxes are already corrected for Milky Way dust, as PLAsTiCC's are, so fit at an mwebv of 0.
     anchor
         The low-redshift sample that the spec names: a file, or "builtin".
     overwrite
@@ -94,15 +98,14 @@ def fit_lightcurves(
         _check(curves, files, anchor)
         bank = TemplateBank(load_source(model), settings.wave_range)
         job = {} if scratch else _describe(curves, bank, settings, redshift, classes, bands or {})
-        job["anchor"] = os.fspath(anchor)
+        job |= {"anchor": os.fspath(anchor), "dust": not dereddened}
         parts = Parts(files.parts)
         stack.enter_context(parts.locked())
         if record := _resume(parts, files, job, overwrite):
             return Fits(files, record)
-        for columns in {tuple(columns.names.items()): columns for columns in curves.columns}.values():
-            columns.announce()
+        _announce(curves, dereddened)
         run = _runner(stack, cluster or Cluster(), client, curves)
-        _fit_all(curves, bank, settings, parts, run)
+        _fit_all(curves, bank, settings, dereddened, parts, run)
         record = {"model": bank.source.name, "job": job} | gather(curves, parts, files, bank.source, settings)
         if scratch:
             return Fits(files, record).loaded()
@@ -128,6 +131,24 @@ def _check(curves: LightCurves, files: Files, anchor: str | os.PathLike[str]) ->
             raise SweepError(f"{path}: this is a directory; choose another name for the pool")
         if path.exists() and any(path.samefile(source) for source in inputs):
             raise SweepError(f"{path}: this is one of the inputs; choose another name for the pool")
+
+
+def _announce(curves: LightCurves, dereddened: bool) -> None:
+    """Say which redshift the fits will use, and what they assume about dust."""
+    for columns in {tuple(columns.names.items()): columns for columns in curves.columns}.values():
+        columns.announce_redshift()
+        if dereddened:
+            continue
+        if "mwebv" not in columns.names:
+            log.warning(
+                f"{columns.table} has no mwebv column: the fluxes are taken to be free of Milky Way dust."
+            )
+        elif any(table.plasticc for table in curves.tables):
+            log.warning(
+                "PLAsTiCC's fluxes are already corrected for Milky Way dust. This fit corrects them again, "
+                "to match Malz et al., which makes mB too bright and c too blue. To avoid that, pass "
+                "--dereddened."
+            )
 
 
 def _describe(
@@ -195,7 +216,12 @@ def _fit_task(
 
 
 def _fit_all(
-    curves: LightCurves, bank: TemplateBank, cuts: Cuts, parts: Parts, run: Callable[..., Iterator[Any]]
+    curves: LightCurves,
+    bank: TemplateBank,
+    cuts: Cuts,
+    dereddened: bool,
+    parts: Parts,
+    run: Callable[..., Iterator[Any]],
 ) -> None:
     """Fit the batches that `parts` lacks, on the hope that each object's rows are together."""
 
@@ -212,7 +238,8 @@ def _fit_all(
             if parts.path(stream, number).exists():
                 advance(len(batch))
             else:
-                yield stream, number, batch, bank.templates(batch.bands), cuts
+                objects = batch.objects.assign(mwebv=0.0) if dereddened else batch.objects
+                yield stream, number, replace(batch, objects=objects), bank.templates(batch.bands), cuts
         parts.mark_read(stream, number + 1)
 
     def fit(streams: range) -> None:

@@ -108,17 +108,11 @@ class ObjectColumns:
         """The text columns to read."""
         return [name for fact, name in self.names.items() if fact in _TEXT]
 
-    def announce(self) -> None:
-        """Say which redshift the fits will use, and what is assumed."""
-        if "z" not in self.names:
-            return
+    def announce_redshift(self) -> None:
+        """Say which redshift the fits will use."""
         log.info(f"{self.table}: fitting at the redshift in {self.names.get('z_hel', self.names['z'])}.")
         if "phot" in self.names["z"].lower():
             log.warning("That redshift is photometric. It is held fixed, so its error is in no distance.")
-        if "mwebv" not in self.names:
-            log.warning(
-                f"{self.table} has no mwebv column: the fluxes are taken to be free of Milky Way dust."
-            )
 
     def objects(self, rows: pd.DataFrame, classes: ClassNamer) -> pd.DataFrame:
         """The `OBJECT_COLUMNS` of rows that hold the chosen columns."""

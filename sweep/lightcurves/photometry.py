@@ -49,14 +49,19 @@ class Photometry:
         self.table, self.inline = table, inline
         found = [table.require(what, *names) for what, names in _NAMES.items()]
         self._names = dict(zip(("id", "time", "band", "flux", "flux_err"), found, strict=True))
-        self._plasticc = self._names["band"].lower() == "passband"
-        self._bands = (_PLASTICC_BANDS if self._plasticc else {}) | dict(bands)
+        numbered = self._names["band"].lower() == "passband"
+        self._bands = (_PLASTICC_BANDS if numbered else {}) | dict(bands)
         # Beside FLUXCAL, ZEROPT is the image's zero point and not the flux's.
         if self._names["flux"].lower() != "fluxcal":
-            needed = table.find(*_ZERO_POINTS) or not self._plasticc
+            needed = table.find(*_ZERO_POINTS) or not numbered
             self._names |= {"zp": table.require("zero point", *_ZERO_POINTS)} if needed else {}
         if system := table.find(*_SYSTEMS):
             self._names["zpsys"] = system
+
+    @property
+    def plasticc(self) -> bool:
+        """Whether the table is in PLAsTiCC's form, the only one that leaves its zero point unsaid."""
+        return "zp" not in self._names and self._names["flux"].lower() != "fluxcal"
 
     def rows(self) -> Iterator[pd.DataFrame]:
         """Stream id, time, band (a bandpass's name), flux, flux_err, zp (AB) and any inline columns."""
@@ -82,7 +87,7 @@ class Photometry:
             first += len(chunk)
 
     def _check_plasticc(self, labels: Iterable[str]) -> None:
-        if self._names["flux"].lower() != "fluxcal" and not set(labels) <= set(_PLASTICC_BANDS):
+        if self.plasticc and not set(labels) <= set(_PLASTICC_BANDS):
             raise SweepError(
                 f"{self.table.name}: no zero point (zp), and its passbands are not PLAsTiCC's 0 to 5: "
                 f"it has {min(set(labels) - set(_PLASTICC_BANDS))!r}"

@@ -258,6 +258,29 @@ def test_nothing_of_the_user_s_is_overwritten(fit, observed, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["rows.parquet", "sim.toml"]
 
 
+def test_dereddened_fluxes_are_fitted_without_dust(fit, observed, tmp_path):
+    photometry, metadata = observed
+    clear = fit(photometry, metadata.assign(mwebv=0.0)).pool
+    metadata = metadata.assign(mwebv=metadata["mwebv"].mask(metadata.index == 0))
+    out = tmp_path / "pool.parquet"
+    pd.testing.assert_frame_equal(fit(photometry, metadata, dereddened=True, out=out).pool, clear)
+    with pytest.raises(SweepError, match="differs in its dust"):
+        fit(photometry, metadata, out=out)
+
+
+def test_only_a_second_correction_of_plasticc_s_dust_is_warned_of(fit, observed, caplog):
+    photometry, metadata = observed
+    codes = {str(code): band for code, band in enumerate(analytic.BANDS)}
+    passband = photometry["band"].map({band: code for code, band in codes.items()})
+    plasticc = photometry.drop(columns=["band", "zp"]).assign(passband=passband)
+    fit(photometry, metadata)
+    fit(plasticc, metadata, bands=codes, dereddened=True)
+    fit(plasticc, metadata.drop(columns="mwebv"), bands=codes, dereddened=True)
+    assert "dust" not in caplog.text
+    fit(plasticc, metadata, bands=codes)
+    assert caplog.text.count("pass --dereddened") == 1
+
+
 def test_mistakes_are_named(fit, observed, tmp_path):
     photometry, metadata = observed
     with pytest.raises(SweepError, match=r"no redshift column.*--metadata"):

@@ -70,11 +70,27 @@ def test_agrees_with_sncosmo_on_plasticc(training, model):
     pool = pool[(pool["x1_err"] < 1) & (pool["t0_err"] < 2) & (pool["first_time"] < pool["t0"])]
     chosen = pool.groupby(pool["class"] == "Ia").sample(12, random_state=0)
     found = peer.compare(chosen, peer.points_by_id(*training), load_source(model))
-    found = found[found["sound"]]
+    assert len(found) == 24
+    assert not (found["excess"] > 1).any()
+    found = found[found["settled"]]
     assert len(found) >= 20
     assert (found["shift"] < 0.1).mean() >= 0.95
     assert (found["error"] < 0.03).mean() >= 0.95
-    assert not (found["excess"][found["same_problem"]] > 1).any()
+
+
+def test_a_large_x1_does_not_win_by_its_large_model_errors(training):
+    # For these SNe Ia the lowest chi2 is at x1 = 4 to 10, with t0 four to ten days from the truth.
+    truth = pd.read_csv(training[1], index_col="object_id")["true_peakmjd"][[183283, 30927482, 89506421]]
+    pool = fit_lightcurves(*training).pool.set_index("id")
+    assert list(pool["t0"][truth.index.astype(str)]) == pytest.approx(list(truth), abs=1)
+
+
+def test_plasticc_s_distances_depend_on_dust_unless_dereddened(training):
+    mwebv = pd.read_csv(training[1], index_col="object_id")["mwebv"]
+    for dereddened, slope in ((False, -1.0), (True, 0.0)):
+        ia = fit_lightcurves(*training, dereddened=dereddened).pool.query("`class` == 'Ia' and z < 0.4")
+        residual = ia["mb"] + 0.14 * ia["x1"] - 3.1 * ia["c"] - ia["mu_true"]
+        assert np.polyfit(mwebv[ia["id"].astype(int)], residual, 1)[0] == pytest.approx(slope, abs=0.25)
 
 
 def test_the_tutorial_goes_from_csv_to_a_report(training, cli, real_models, tmp_path):
