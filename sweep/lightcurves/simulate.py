@@ -110,7 +110,7 @@ def simulate(
     if spec.cadence.dereddened and np.max(listed) > 0:
         log.warning(
             "The fluxes are free of Milky Way dust but the metadata lists it, as in PLAsTiCC, so a fit "
-            "removes it twice. For unbiased fits, set cadence.mwebv = 0."
+            "removes it twice. For unbiased fits, pass --dereddened to sweep fit."
         )
     bands = tabulate_bands([load_band(name) for name in pointings.bands], spec.dust)
     models = [prepare_model(spec, name, pointings, bands) for name in spec.populations]
@@ -130,7 +130,8 @@ def simulate(
             raise SweepError(f"about {objects:.3g} light curves; the limit for one seed is {MAX_OBJECTS:,}")
         output.check_space(folder, objects, sum(plan.points for plan in plans))
         tasks = sum(len(plan.limits) for plan in plans)
-        with connect(spec.cluster, client, tasks=tasks) as workers:
+        # Drawing transients and building their tables holds the GIL for a third of each task.
+        with connect(spec.cluster, client, tasks=tasks, processes=True) as workers:
             parts = _run(workers, _tasks(settings, plans, bands, pointings), tasks)
             counts = output.write(folder, parts, spec.seed, record | {"fingerprint": fingerprint})
 
