@@ -104,6 +104,7 @@ def fit_lightcurves(
         if record := _resume(parts, files, job, overwrite):
             return Fits(files, record)
         _announce(curves, dereddened)
+        _warn_of_phases(bank.source, settings)
         run = _runner(stack, cluster or Cluster(), client, curves)
         _fit_all(curves, bank, settings, dereddened, parts, run)
         record = {"model": bank.source.name, "job": job} | gather(curves, parts, files, bank.source, settings)
@@ -149,6 +150,12 @@ def _announce(curves: LightCurves, dereddened: bool) -> None:
                 "to match Malz et al., which makes mB too bright and c too blue. To avoid that, pass "
                 "--dereddened."
             )
+
+
+def _warn_of_phases(source: sncosmo.Source, cuts: Cuts) -> None:
+    first, last = source.minphase(), source.maxphase()
+    if cuts.phase_range[0] < first or cuts.phase_range[1] > last:
+        log.warning(f"The model covers phases {first:g} to {last:g} only: no point beyond them is fitted.")
 
 
 def _describe(

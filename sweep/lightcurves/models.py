@@ -14,7 +14,6 @@ from astropy.utils.data import conf as astropy_data
 from sncosmo.builtins import DATADIR
 
 from sweep.errors import SweepError
-from sweep.pools.columns import MB_ZERO
 
 #: The model with which Malz et al. fitted PLAsTiCC; SNANA calls it SALT2.WFIRST-H17.
 DEFAULT_MODEL = "salt2-extended-h17"
@@ -22,8 +21,6 @@ DEFAULT_MODEL = "salt2-extended-h17"
 SNANA_MAG_OFFSET = 0.27
 #: x0 on SNANA's scale, which pools use, is sncosmo's x0 times this.
 SNANA_X0_FACTOR = 10 ** (0.4 * SNANA_MAG_OFFSET)
-#: On SNANA's scale, mB = MB_ZERO_POINT - 2.5 log10(x0).
-MB_ZERO_POINT = MB_ZERO
 
 _DIRECTORY_MODELS = {"salt2_template_0.dat": sncosmo.SALT2Source, "salt3_template_0.dat": sncosmo.SALT3Source}
 

@@ -281,6 +281,13 @@ def test_only_a_second_correction_of_plasticc_s_dust_is_warned_of(fit, observed,
     assert caplog.text.count("pass --dereddened") == 1
 
 
+def test_phases_beyond_the_model_are_left_out_with_a_warning(fit, observed, caplog):
+    whole = fit(*observed, phase_range=(-20, 50)).pool
+    assert "covers phases" not in caplog.text
+    pd.testing.assert_frame_equal(fit(*observed, phase_range=(-30, 100)).pool, whole)
+    assert "covers phases -20 to 50" in caplog.text
+
+
 def test_mistakes_are_named(fit, observed, tmp_path):
     photometry, metadata = observed
     with pytest.raises(SweepError, match=r"no redshift column.*--metadata"):

@@ -10,11 +10,12 @@ from sweep.errors import SweepError
 from sweep.kernels.compiler import Floats
 from sweep.kernels.distance import LIGHT_SPEED, distance_modulus
 from sweep.kernels.observe import Passbands, Spectra, Transients
-from sweep.lightcurves.models import MB_ZERO_POINT, SNANA_X0_FACTOR, load_band
+from sweep.lightcurves.models import SNANA_X0_FACTOR, load_band
 from sweep.lightcurves.simulation.distributions import cumulative_rate, draw
 from sweep.lightcurves.simulation.pointings import Pointings
 from sweep.lightcurves.simulation.spec import IA_MAGNITUDE, IA_RATE, SALT_KEYS, PowerLaw, Simulation
 from sweep.lightcurves.simulation.spectra import read_source, tabulate_sources
+from sweep.pools.columns import MB_ZERO
 from sweep.pools.pool import IA
 from sweep.progress import log
 
@@ -65,7 +66,7 @@ def prepare_model(spec: Simulation, name: str, pointings: Pointings, bands: Pass
     salt = isinstance(sources[0], sncosmo.SALT2Source)
     spectra, units = tabulate_sources(sources, spec.dust, colour_scatter=population.colour_scatter)
     if salt:
-        zero_points = [MB_ZERO_POINT - 2.5 * np.log10(SNANA_X0_FACTOR)]
+        zero_points = [MB_ZERO - 2.5 * np.log10(SNANA_X0_FACTOR)]
     else:
         zero_points = [_peak_magnitude(source) for source in sources]
     rate = population.rate or (IA_RATE if salt else (PowerLaw(value=1.0),))
