@@ -122,7 +122,7 @@ def agreement(photometry: Path, metadata: Path, points: Points, count: int) -> N
     columns = {}
     for name, model in (("SALT2", DEFAULT_MODEL), ("SALT3", "salt3")):
         pool = fit_lightcurves(photometry, metadata, model=model, **peer.NO_CUTS).pool
-        # The search was developed on the objects with even ids.
+        # The search was tuned against sncosmo on the objects with even ids.
         pool = pool[pool["id"].astype(int) % 2 == 1]
         for other, group in pool.groupby(pool["class"] != "Ia"):
             chosen = group.sample(min(count, len(group)), random_state=0)
