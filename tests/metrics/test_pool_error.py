@@ -88,6 +88,6 @@ def test_a_class_of_one_object_has_no_error_and_spoils_no_other(tmp_path, client
     reduction = sweep.metrics.Reduction(cube)
     table = sweep.metrics.cases(reduction).set_index(["contaminant", "rate"])["delta_w_pool_error"]
     assert table[table.isna()].index.tolist() == [("Ibc", 0.01)]
-    assert table["II", 0] == pytest.approx(0, abs=1e-6)
+    assert table.loc[[("II", 0.0)]].item() == pytest.approx(0, abs=1e-6)
     assert sweep.metrics.proxy_quality(reduction)["low"].notna().all()
     assert not sweep.metrics.class_differences(reduction).query("second == 'Ibc'")["differ"].any()
