@@ -56,7 +56,7 @@ def meet(folder, count):
 def blas_threads():
     import numpy  # noqa: F401
 
-    return {library["num_threads"] for library in threadpool_info()}
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
 
 
 def refuse(message):
