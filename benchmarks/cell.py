@@ -4,6 +4,7 @@
 
 The spec's `wfd` survey is swept at N = 3000; without one, the built-in pool is. Our time is all of
 `sweep.run` divided by its cells: reading the pool, starting Dask, every kernel, and writing Zarr.
+Each time is the best of several rounds.
 """
 
 import os
@@ -49,8 +50,8 @@ def main() -> None:
     spec = sweep.Spec.read(sys.argv[1]) if sys.argv[1:] else sweep.Spec()
     spec = spec.replace(surveys={"wfd": spec.surveys["wfd"]}, sample_sizes=[SIZE], trials=TRIALS)
     seconds_per_cell(spec.replace(trials=1), 1)
-    two = seconds_per_cell(spec, 2) if len(CORES) > 1 else np.nan
-    ours = seconds_per_cell(spec, 1)
+    rounds = np.array([[seconds_per_cell(spec, cores) for cores in (2, 1)] for _ in range(3)])
+    two, ours = rounds.min(axis=0)
 
     pool = prepare("wfd", spec.surveys["wfd"], spec.analysis)
     objects, anchor, rng = pool.objects, np.arange(pool.anchor_size), np.random.default_rng(0)
@@ -69,6 +70,7 @@ def main() -> None:
     print(f"One pure sample: w = {perfect['w_mean']:.3f} here and {fit()[0]:.3f} by cosmologix")
     print(f"A whole cell, one core       {1e3 * ours:9.4f} ms")
     print(f"A whole cell, two cores      {1e3 * two:9.4f} ms  {ours / two:7.2f}x faster than one")
+    print(f"  in each round: {', '.join(f'{one / both:.2f}x' for both, one in rounds)}")
     print(f"cosmologix, best fit alone   {1e3 * peer:9.4f} ms  {peer / ours:7.0f}x our cell")
     print(f"The cell in NumPy and SciPy  {1e3 * plain:9.4f} ms  {plain / ours:7.0f}x our cell")
 
