@@ -6,7 +6,6 @@ Each command lives in the module of its name, and imports the library only when 
 import logging
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -21,8 +20,7 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 for _name in COMMANDS:
-    if find_spec(f"sweep.cli.{_name}"):
-        app.command(_name.replace("_", "-"))(import_module(f"sweep.cli.{_name}").command)
+    app.command(_name.replace("_", "-"))(import_module(f"sweep.cli.{_name}").command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,6 +1,5 @@
 """A sweep's results, as the terminal shows them."""
 
-import json
 import shlex
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from sweep.engine.cube import pool_descriptions
+from sweep.engine.design import is_coarse
 from sweep.metrics.summary import at_usual_size, summary
 
 MUCH_OF_CLASS = 0.25
@@ -25,10 +26,7 @@ _MARKS = {
 def print_sweep(cube: xr.DataTree, path: Path) -> None:
     """Print one table per survey, at the sample size nearest the paper's."""
     table, marks = summary(cube), set()
-    pools = {
-        node.attrs["survey"]: json.loads(node.attrs["description"])
-        for node in cube["pools"].children.values()
-    }
+    pools = pool_descriptions(cube)
     for survey, rows in table.groupby("survey", sort=False):
         rows = at_usual_size(rows)
         perfect, pool = rows.iloc[0], pools[survey]
@@ -63,13 +61,12 @@ def _doubtful(row: Any) -> bool:
 
 def _line(row: Any, pool: dict[str, Any]) -> tuple[str, ...]:
     baseline = pd.isna(row.contaminant)
-    drawn = np.round(row.rate * row.sample_size) / row.sample_size
     raised = (
         row.pool_fraction > MUCH_OF_CLASS,
         row.contaminant in pool["borrowed"],
         max(row.alpha_at_bound, row.beta_at_bound) > 0.5,
         _doubtful(row),
-        not baseline and abs(drawn - row.rate) > 0.1 * row.rate,
+        not baseline and is_coarse(row.rate, row.sample_size),
     )
     return (
         row.classifier if baseline else f"{row.contaminant} {100 * row.rate:g}%",

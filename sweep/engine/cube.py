@@ -1,7 +1,9 @@
 """Open a cube."""
 
+import json
 import os
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 from zarr.storage import LocalStore
@@ -34,3 +36,9 @@ def open_cube(path: str | os.PathLike[str]) -> xr.DataTree:
                     node[str(name)] = array.copy(data=masked.astype(array.dtype).data)
     tree.encoding["source"] = str(path.resolve())
     return tree
+
+
+def pool_descriptions(cube: xr.DataTree) -> dict[str, dict[str, Any]]:
+    """What an open cube records of each survey's pool."""
+    nodes = cube["pools"].children.values()
+    return {node.attrs["survey"]: json.loads(node.attrs["description"]) for node in nodes}

@@ -53,12 +53,13 @@ class Design:
         available = self.pools[survey]["counts"]
         if size > available.get(IA, 0):
             return []
+        counts = [contaminant_count(rate, size) for rate in self.rates]
         cases = [
             Case(BASELINES, (i,), (name,), _apportion(self.mixture(survey, name), size))
             for i, name in enumerate(self.classifiers)
         ] + [
-            Case(ROOT, (i, j), (name, rate), {IA: size - round(rate * size), name: round(rate * size)})
-            for j, rate in enumerate(self.rates)
+            Case(ROOT, (i, j), (name, rate), {IA: size - count, name: count})
+            for j, (rate, count) in enumerate(zip(self.rates, counts, strict=True))
             for i, name in enumerate(self.contaminants)
             if name in available
         ]
@@ -100,6 +101,16 @@ class Design:
         """Cases with the same name here take their objects from the same shuffles."""
         shared = case.label == ("perfect",) or (self.paired and case.label != ("redrawn",))
         return "" if shared else json.dumps(case.label)
+
+
+def contaminant_count(rate: float, size: int) -> int:
+    """The contaminants in a sample of `size` objects."""
+    return round(rate * size)
+
+
+def is_coarse(rate: float, size: int) -> bool:
+    """Whether whole objects put the drawn rate over a tenth off its label."""
+    return abs(contaminant_count(rate, size) - rate * size) > 0.1 * rate * size
 
 
 def random_key(*labels: str | int) -> int:

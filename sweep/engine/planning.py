@@ -9,7 +9,7 @@ import numpy as np
 
 from sweep.cosmology.analyser import w_nodes
 from sweep.engine.classification import from_counts
-from sweep.engine.design import BASELINES, ROOT, Case, Design
+from sweep.engine.design import BASELINES, ROOT, Case, Design, contaminant_count, is_coarse
 from sweep.engine.identity import flatten, input_hashes, plain
 from sweep.engine.layout import Group, Layout, describe
 from sweep.errors import SweepError
@@ -26,8 +26,12 @@ _OBJECTS_PER_BLOCK = 100_000_000  # a second or two of work
 
 def sweep_identity(spec: Spec) -> dict[str, Any]:
     """All of a spec that bears on a cell's value."""
-    settings = {key: value for key, value in spec if key not in ("trials", "cluster")}
-    return {"kind": "sweep", "the list of surveys": sorted(spec.surveys)} | flatten(settings)
+    return {"kind": "sweep", "the list of surveys": sorted(spec.surveys)} | flatten(_settings(spec))
+
+
+def _settings(spec: Spec) -> dict[str, Any]:
+    """A spec without the keys that may change when a cube is resumed."""
+    return {key: value for key, value in spec if key not in ("trials", "cluster")}
 
 
 def sweep_layout(spec: Spec, identity: Mapping[str, Any]) -> Layout:
@@ -44,9 +48,7 @@ def sweep_layout(spec: Spec, identity: Mapping[str, Any]) -> Layout:
     work = (len(design.contaminants) * len(design.rates) + len(design.classifiers)) * max(sizes)
     attrs = {
         "kind": "sweep",
-        "spec": json.dumps(
-            {key: value for key, value in spec if key not in ("trials", "cluster")}, default=plain
-        ),
+        "spec": json.dumps(_settings(spec), default=plain),
         "inputs": json.dumps(input_hashes(identity)),
         "design": json.dumps({key: value for key, value in asdict(design).items() if key != "pools"}),
     }
@@ -90,10 +92,8 @@ def _check(design: Design, named: Sequence[str]) -> None:
         advice = "; ".join(_largest_sample(design, survey) for survey in design.surveys)
         raise SweepError(f"no sample of {min(design.sample_sizes)} or more objects can be drawn: {advice}")
     for size in design.sample_sizes:
-        if coarse := [
-            rate for rate in design.rates if abs(round(rate * size) - rate * size) > 0.1 * rate * size
-        ]:
-            drawn = ", ".join(f"{rate:g} as {round(rate * size) / size:.3g}" for rate in coarse)
+        if coarse := [rate for rate in design.rates if is_coarse(rate, size)]:
+            drawn = ", ".join(f"{rate:g} as {contaminant_count(rate, size) / size:.3g}" for rate in coarse)
             log.warning(f"A sample of {size} holds whole objects, so it draws the rate {drawn}.")
     for survey, pool in design.pools.items():
         if too_large := [str(size) for size in design.sample_sizes if not design.cases(survey, size)]:

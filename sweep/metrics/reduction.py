@@ -16,7 +16,7 @@ from dask.system import CPU_COUNT
 from sweep.cosmology.analyser import pack
 from sweep.engine.blocks import StoredSweep, members_by_class
 from sweep.engine.bootstrap import VARIABLES, pool_errors, table_count
-from sweep.engine.cube import open_cube
+from sweep.engine.cube import open_cube, pool_descriptions
 from sweep.engine.design import BASELINES, random_key
 from sweep.errors import SweepError
 from sweep.kernels.compiler import Floats, Ints
@@ -65,10 +65,7 @@ class Reduction:
     def __init__(self, cube: xr.DataTree | str | os.PathLike[str]) -> None:
         self.cube = whole_cube(open_cube(cube) if isinstance(cube, str | os.PathLike) else cube)
         #: What the cube records of each survey's pool.
-        self.pools: dict[str, dict[str, Any]] = {
-            node.attrs["survey"]: json.loads(node.attrs["description"])
-            for node in self.cube["pools"].children.values()
-        }
+        self.pools = pool_descriptions(self.cube)
         self._packed: dict[str, tuple[Floats, dict[str, Ints]]] = {}
         self._packing = {survey: threading.Lock() for survey in self.pools}
 
