@@ -110,15 +110,13 @@ class TemplateBank:
         centre, low, high = np.log([band.wave_eff, band.minwave(), band.maxwave()])
         if not max(centre - low, high - centre) < _REACH - STEP:
             raise SweepError(f"the band {band.name!r} is too wide: trim the ends where it transmits nothing")
-        nodes = chebyshev.chebpts1(NODES)
         samples = (np.arange(_SAMPLES) + 0.5) * (2 / _SAMPLES) - 1
-        log_wave, node_wave = (0.5 * (low + high + x * (high - low)) for x in (samples, nodes))
+        log_wave = 0.5 * (low + high + samples * (high - low))
         wave = np.exp(log_wave)
         photons = band(wave) * wave**2 * (high - low) / _SAMPLES / HC_ERG_AA
         photons /= sncosmo.get_magsystem("ab").zpbandflux(band) * SNANA_X0_FACTOR
-        lagrange = chebyshev.chebvander(samples, NODES - 1) @ np.linalg.inv(
-            chebyshev.chebvander(nodes, NODES - 1)
-        )
+        nodes, lagrange = _gauss_nodes(samples, photons)
+        node_wave = 0.5 * (low + high + nodes * (high - low))
         # On a grid in ln(wavelength) a redshift is a shift, so one set of weights serves every redshift.
         cell, share = np.divmod((log_wave - centre) / FINE_STEP + self._margin, 1)
         first, cells = int(cell[0]), (cell - cell[0]).astype(int)
@@ -136,3 +134,15 @@ class TemplateBank:
         )
         extinction = -np.log(dust.propagate(np.exp(node_wave), np.ones(NODES)))
         return flux, node_wave, extinction, centre, np.array(shifts), photons.sum()
+
+
+def _gauss_nodes(samples: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The nodes of Gauss's rule for these weights, and each one's Lagrange polynomial at the samples.
+
+    Nodes that ignored the weights would lie far out in a band's wings. In the ultraviolet a very blue colour
+    makes the factor there enormous, and its error would swamp the whole band.
+    """
+    terms = chebyshev.chebvander(samples, NODES - 1)
+    basis = np.linalg.qr(terms * np.sqrt(np.abs(weights))[:, None]).Q
+    nodes = np.linalg.eigvalsh(basis.T @ (samples[:, None] * basis))
+    return nodes, terms @ np.linalg.inv(chebyshev.chebvander(nodes, NODES - 1))
