@@ -139,6 +139,7 @@ def fit(
         np.empty(4),
         np.empty((5, 4)),
         np.empty((5, 4)),
+        np.empty((4, 2)),
     )
     shape, peaks = np.empty((bands, 2 * length)), np.empty((STARTS + 1, 4))
     usable, theta, spread = np.empty(most, np.int64), solver.best[0], solver.best[1:]
@@ -167,14 +168,17 @@ def fit(
         if count == 0 or result[SNR_SECOND] <= min_snr:
             status[n] = FEW_POINTS if order.size == 0 else NO_BANDS if count == 0 else FAINT
             continue
+        solver.seen[:] = np.nan
         place(templates, curve, z[n], mwebv[n])
         if not rough_fit(templates, curve, count, theta, solver, shape, peaks):
             status[n] = UNCONSTRAINED
             continue
-        status[n], first, stop, chi2 = settle(templates, curve, count, phases, solver)
+        status[n], first, stop, chi2 = settle(templates, curve, count, phases, solver.best, solver)
+        if status[n] == FITTED:
+            fitted = first, stop, chi2
+            status[n], first, stop, chi2 = challenge(templates, curve, count, phases, fitted, solver)
         if status[n] != FITTED:
             continue
-        chi2 = challenge(templates, curve, count, phases, (first, stop, chi2), solver)
         _signal_to_noise(curve, first, stop, result)
         stretch, x0, origin = 1.0 + z[n], np.exp(theta[AMPLITUDE]), time[order[0]]
         if result[SNR_SECOND] <= min_snr:

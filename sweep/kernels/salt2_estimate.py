@@ -24,6 +24,8 @@ from sweep.kernels.salt2_search import trust_data, window
 
 #: How a fit ends. Only FITTED has parameters.
 FITTED, SKIPPED, NO_BANDS, FAINT, FEW_POINTS, RUNAWAY, UNSETTLED, UNCONSTRAINED = range(8)
+#: The ends that have a likelihood. If a runaway is the likeliest, a lesser minimum must not pass for the fit.
+_SOLVED = (FITTED, RUNAWAY)
 
 _ROUNDS = 20
 #: After this many rounds points may leave the fit but not return, so that none flips for ever.
@@ -34,6 +36,8 @@ _SETTLED = 0.1
 _TOLERANCE = 1e-4
 #: Rivals start this many rest days either side of the estimate, and at most this far apart elsewhere.
 _NEAR_DAYS, _GRID_DAYS = 8.0, 6.0
+#: Two minima of one depth are the same if they are this close in t0.
+_SAME_DAYS = 0.1
 
 _Range = tuple[float, float]
 
@@ -51,19 +55,30 @@ def _invert(solver: Solver, out: Floats) -> bool:
 
 
 @helper
+def _begin(templates: Templates, curve: Curve, first: int, stop: int, theta: Floats, solver: Solver) -> bool:
+    """Fit a range of points without the model's errors. False if an earlier start came to the same minimum.
+
+    A poor fit can have several fixed points. Beginning in this way leads to sncosmo's.
+    """
+    trust_data(curve, first, stop, 0.0)
+    evaluate(templates, curve, first, stop, theta)
+    chi2, seen = minimize(templates, curve, first, stop, theta, solver, _TOLERANCE), solver.seen
+    for k in range(seen.shape[0]):
+        if abs(seen[k, 0] - chi2) < 100 * _TOLERANCE and abs(seen[k, 1] - theta[T0]) < _SAME_DAYS:
+            return False
+    for k in range(seen.shape[0] - 1, 0, -1):
+        seen[k, 0], seen[k, 1] = seen[k - 1, 0], seen[k - 1, 1]
+    seen[0, 0], seen[0, 1] = chi2, theta[T0]
+    return True
+
+
+@helper
 def _refine(
     templates: Templates, curve: Curve, first: int, stop: int, estimate: Floats, solver: Solver
 ) -> tuple[int, float]:
-    """Fit a range of points as sncosmo does, from and into `estimate`. Returns how that ended, and chi2.
-
-    A poor fit can have several fixed points. Starting without the model's errors leads to sncosmo's.
-    """
-    theta, covariance = estimate[0], estimate[1:]
-    trust_data(curve, first, stop, 0.0)
-    evaluate(templates, curve, first, stop, theta)
-    chi2 = minimize(templates, curve, first, stop, theta, solver, _TOLERANCE)
-    before = solver.before
-    for turn in range(2 * _ROUNDS):
+    """Bring in the model's errors, from and into `estimate`. Returns how that ended, and chi2."""
+    theta, covariance, before, chi2 = estimate[0], estimate[1:], solver.before, np.nan
+    for turn in range(3 * _ROUNDS):
         for k in range(4):
             before[k] = theta[k]
         evaluate(templates, curve, first, stop, theta)
@@ -77,21 +92,21 @@ def _refine(
             settled = settled and change * change <= _SETTLED**2 * covariance[k, k]
         if settled:
             return (RUNAWAY if at_limit(theta, X1) or at_limit(theta, COLOUR) else FITTED), chi2
-        if turn >= _ROUNDS:  # part steps break the cycles that poor fits fall into
+        if turn >= _ROUNDS:  # ever smaller part steps break the cycles that poor fits fall into
             for k in range(4):
-                theta[k] += 0.6 * (before[k] - theta[k])
+                theta[k] = before[k] + (theta[k] - before[k]) / (2.0 + 0.2 * (turn - _ROUNDS))
     return UNSETTLED, chi2
 
 
 @helper
 def settle(
-    templates: Templates, curve: Curve, count: int, phases: _Range, solver: Solver
+    templates: Templates, curve: Curve, count: int, phases: _Range, estimate: Floats, solver: Solver
 ) -> tuple[int, int, int, float]:
-    """Fit the points in the range of phases, from and into `solver.best`, until they stay the same.
+    """Fit the points in the range of phases, from and into `estimate`, until they stay the same.
 
     Returns how that ended, the range of points fitted, and chi2.
     """
-    theta = solver.best[0]
+    theta = estimate[0]
     status, first, stop, chi2 = UNSETTLED, 0, -1, np.nan
     for turn in range(_ROUNDS):
         low, high = window(curve, count, theta[T0] + phases[0], theta[T0] + phases[1])
@@ -102,7 +117,8 @@ def settle(
         first, stop = low, high
         if stop - first < 4:
             return FEW_POINTS, first, stop, chi2
-        status, chi2 = _refine(templates, curve, first, stop, solver.best, solver)
+        _begin(templates, curve, first, stop, theta, solver)
+        status, chi2 = _refine(templates, curve, first, stop, estimate, solver)
     return UNSETTLED, first, stop, chi2
 
 
@@ -117,6 +133,13 @@ def _deviance(
 
 
 @helper
+def _likelier(templates: Templates, curve: Curve, first: int, stop: int, solver: Solver) -> bool:
+    """Whether `solver.rival` explains a range of points clearly better than `solver.best` does."""
+    rival = _deviance(templates, curve, first, stop, solver.rival[0], solver)
+    return rival < _deviance(templates, curve, first, stop, solver.best[0], solver) - 1.0
+
+
+@helper
 def challenge(
     templates: Templates,
     curve: Curve,
@@ -124,20 +147,20 @@ def challenge(
     phases: _Range,
     fitted: tuple[int, int, float],
     solver: Solver,
-) -> float:
-    """Replace `solver.best` by any clearly likelier fit that selects the same points, and return chi2.
+) -> tuple[int, int, int, float]:
+    """Replace `solver.best` by any clearly likelier fit, and return as `settle` does.
 
-    `fitted` is the range of points and their chi2. Sparse light curves often have a second minimum.
+    `fitted` is the range of points and their chi2. Sparse light curves often have a second minimum. One
+    whose t0 selects other points is fitted to those, and must then win on the points of both together.
     """
-    first, stop, chi2 = fitted
+    outcome, (first, stop, chi2) = FITTED, fitted
     best, rival = solver.best, solver.rival
     earliest, latest = curve.time[stop - 1] - phases[1], curve.time[first] - phases[0]
     if first > 0:
         earliest = max(earliest, curve.time[first - 1] - phases[0])
     if stop < count:
         latest = min(latest, curve.time[stop] - phases[1])
-    steps = int(max(latest - earliest, 0.0) / _GRID_DAYS) + 1
-    t0, deviance = best[0, T0], _deviance(templates, curve, first, stop, best[0], solver)
+    t0, steps = best[0, T0], int(max(latest - earliest, 0.0) / _GRID_DAYS) + 1
     for n in range(-3, steps):
         if chi2 < 1.0:
             break
@@ -145,14 +168,19 @@ def challenge(
             t0 + (n + 2) * _NEAR_DAYS if n < 0 else earliest + (n + 0.5) * (latest - earliest) / steps
         )
         rival[0, AMPLITUDE], rival[0, X1], rival[0, COLOUR] = best[0, AMPLITUDE], 0.0, 0.0
-        status, found = _refine(templates, curve, first, stop, rival, solver)
-        low, high = window(curve, count, rival[0, T0] + phases[0], rival[0, T0] + phases[1])
-        if status != FITTED or low != first or high != stop:
+        if not _begin(templates, curve, first, stop, rival[0], solver):
             continue
-        score = _deviance(templates, curve, first, stop, rival[0], solver)
-        if score < deviance - 1.0:
-            chi2, deviance = found, score
-            for k in range(5):
-                for m in range(4):
-                    best[k, m] = rival[k, m]
-    return chi2
+        status, found = _refine(templates, curve, first, stop, rival, solver)
+        if status not in _SOLVED or not _likelier(templates, curve, first, stop, solver):
+            continue
+        low, high = window(curve, count, rival[0, T0] + phases[0], rival[0, T0] + phases[1])
+        if low != first or high != stop:
+            status, low, high, found = settle(templates, curve, count, phases, rival, solver)
+            both = min(first, low), max(stop, high)
+            if status not in _SOLVED or not _likelier(templates, curve, both[0], both[1], solver):
+                continue
+        outcome, first, stop, chi2 = status, low, high, found
+        for k in range(5):
+            for m in range(4):
+                best[k, m] = rival[k, m]
+    return outcome, first, stop, chi2

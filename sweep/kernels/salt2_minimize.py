@@ -27,6 +27,8 @@ class Solver(NamedTuple):
         (4,): a step, the point it leads to, and the point at which the covariance was fixed.
     best, rival
         (5, 4): the estimate and another solution, each as its parameters and then their covariance.
+    seen
+        (n, 2): chi2 and t0 of the latest minima that this object's starts have come to.
     """
 
     here: Floats
@@ -37,6 +39,7 @@ class Solver(NamedTuple):
     before: Floats
     best: Floats
     rival: Floats
+    seen: Floats
 
 
 @helper
