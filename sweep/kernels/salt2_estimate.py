@@ -1,7 +1,7 @@
 """Take one light curve from a rough fit to its estimate.
 
 The estimate is sncosmo's: minimize chi2 with the model's covariance and the choice of points held at the
-last estimate, and repeat until neither changes. Where several solutions do that, the likeliest is taken.
+last estimate, and repeat until neither changes. Where several solutions do that, the best is taken.
 """
 
 import numpy as np
@@ -24,7 +24,7 @@ from sweep.kernels.salt2_search import trust_data, window
 
 #: How a fit ends. Only FITTED has parameters.
 FITTED, SKIPPED, NO_BANDS, FAINT, FEW_POINTS, RUNAWAY, UNSETTLED, UNCONSTRAINED = range(8)
-#: The ends that have a likelihood. If a runaway is the likeliest, a lesser minimum must not pass for the fit.
+#: The ends that can be compared. If a runaway fits best, a lesser minimum must not pass for the fit.
 _SOLVED = (FITTED, RUNAWAY)
 
 _ROUNDS = 20
@@ -38,6 +38,8 @@ _TOLERANCE = 1e-4
 _NEAR_DAYS, _GRID_DAYS = 8.0, 6.0
 #: Two minima of one depth are the same if they are this close in t0.
 _SAME_DAYS = 0.1
+#: The margin in chi2 by which a rival must win.
+_CLEARLY = 1.0
 
 _Range = tuple[float, float]
 
@@ -123,20 +125,31 @@ def settle(
 
 
 @helper
-def _deviance(
-    templates: Templates, curve: Curve, first: int, stop: int, theta: Floats, solver: Solver
-) -> float:
-    """-2 ln(likelihood), less a constant. Chi2 alone would favour a large x1, for its large model errors."""
+def _judge(
+    templates: Templates, curve: Curve, first: int, stop: int, theta: Floats, other: Floats, solver: Solver
+) -> tuple[float, float]:
+    """Under the covariance at `theta`: -2 ln(likelihood) less a constant, and its chi2 lead over `other`."""
     evaluate(templates, curve, first, stop, theta)
     weigh(templates, curve, first, stop, theta)
-    return normal_equations(curve, first, stop, solver.there) + log_determinant(curve, first, stop)
+    chi2 = normal_equations(curve, first, stop, solver.there)
+    evaluate(templates, curve, first, stop, other)
+    lead = normal_equations(curve, first, stop, solver.there) - chi2
+    return chi2 + log_determinant(curve, first, stop), lead
 
 
 @helper
-def _likelier(templates: Templates, curve: Curve, first: int, stop: int, solver: Solver) -> bool:
-    """Whether `solver.rival` explains a range of points clearly better than `solver.best` does."""
-    rival = _deviance(templates, curve, first, stop, solver.rival[0], solver)
-    return rival < _deviance(templates, curve, first, stop, solver.best[0], solver) - 1.0
+def _wins(templates: Templates, curve: Curve, first: int, stop: int, solver: Solver) -> bool:
+    """Whether `solver.rival` explains a range of points clearly better than `solver.best` does.
+
+    Chi2 decides if it favours one fit under the covariances of both. Otherwise the likelihood does: each
+    fit's own chi2 would favour a large x1, for its large model errors.
+    """
+    best, rival = solver.best[0], solver.rival[0]
+    best_deviance, best_lead = _judge(templates, curve, first, stop, best, rival, solver)
+    rival_deviance, rival_lead = _judge(templates, curve, first, stop, rival, best, solver)
+    if rival_lead > _CLEARLY and best_lead < -_CLEARLY:
+        return True
+    return rival_deviance < best_deviance - _CLEARLY and not rival_lead < 0.0 < best_lead
 
 
 @helper
@@ -148,7 +161,7 @@ def challenge(
     fitted: tuple[int, int, float],
     solver: Solver,
 ) -> tuple[int, int, int, float]:
-    """Replace `solver.best` by any clearly likelier fit, and return as `settle` does.
+    """Replace `solver.best` by any clearly better fit, and return as `settle` does.
 
     `fitted` is the range of points and their chi2. Sparse light curves often have a second minimum. One
     whose t0 selects other points is fitted to those, and must then win on the points of both together.
@@ -171,13 +184,13 @@ def challenge(
         if not _begin(templates, curve, first, stop, rival[0], solver):
             continue
         status, found = _refine(templates, curve, first, stop, rival, solver)
-        if status not in _SOLVED or not _likelier(templates, curve, first, stop, solver):
+        if status not in _SOLVED or not _wins(templates, curve, first, stop, solver):
             continue
         low, high = window(curve, count, rival[0, T0] + phases[0], rival[0, T0] + phases[1])
         if low != first or high != stop:
             status, low, high, found = settle(templates, curve, count, phases, rival, solver)
             both = min(first, low), max(stop, high)
-            if status not in _SOLVED or not _likelier(templates, curve, both[0], both[1], solver):
+            if status not in _SOLVED or not _wins(templates, curve, both[0], both[1], solver):
                 continue
         outcome, first, stop, chi2 = status, low, high, found
         for k in range(5):
