@@ -1,6 +1,6 @@
-"""The light-curve fitter against `sncosmo.fit_lc` with model covariance: speed, memory and agreement.
+"""The light-curve fitter against `sncosmo.fit_lc` with model covariance: speed and memory.
 
-    python benchmarks/lightcurves.py [FOLDER] [--compare N]
+    python benchmarks/lightcurves.py [FOLDER]
 
 FOLDER holds PLAsTiCC's plasticc_train_lightcurves.csv.gz and plasticc_train_metadata.csv.gz. sncosmo is
 timed on random samples, and is spared the objects that lack a redshift or fail the signal-to-noise cut.
@@ -28,7 +28,6 @@ import pandas as pd  # noqa: E402
 import pyarrow as pa  # noqa: E402
 from pyarrow import csv  # noqa: E402
 
-from sweep.lightcurves.fit import fit_lightcurves  # noqa: E402
 from sweep.lightcurves.fit_batch import Cuts, fit_batch  # noqa: E402
 from sweep.lightcurves.models import DEFAULT_MODEL, load_source  # noqa: E402
 from sweep.lightcurves.read import read_lightcurves  # noqa: E402
@@ -116,43 +115,10 @@ def file_to_pool(rows: pd.DataFrame, photometry: Path, metadata: Path, theirs: f
     print(f"  at {1e6 * each:.0f} us each, all of PLAsTiCC would take {each * PLASTICC_OBJECTS / 60:.0f} min")
 
 
-def agreement(photometry: Path, metadata: Path, points: Points, count: int) -> None:
-    """Print how often the fitters agree on the same points. tests/lightcurves/peer.py defines the terms."""
-    print("\nagreement, with no cut on x1, c or fit probability")
-    columns = {}
-    for name, model in (("SALT2", DEFAULT_MODEL), ("SALT3", "salt3")):
-        pool = fit_lightcurves(photometry, metadata, model=model, **peer.NO_CUTS).pool
-        # The search was tuned against sncosmo on the objects with even ids.
-        pool = pool[pool["id"].astype(int) % 2 == 1]
-        for other, group in pool.groupby(pool["class"] != "Ia"):
-            chosen = group.sample(min(count, len(group)), random_state=0)
-            found = peer.compare(chosen, points, load_source(model))
-            good = found[found["constrained"]]
-            close, alike, beaten = good["shift"] < 0.1, good["error"] < 0.03, good["excess"] < -1
-            tests = {
-                "sncosmo succeeds": chosen["id"].isin(found.index),
-                "our chi2 worse by over 1": found["excess"] > 1,
-                "our chi2 better by over 1": found["excess"] < -1,
-                "  worse, each under its own covariance": found["own_excess"] > 1,
-                "  the same, with sncosmo's t0 free": found["free_excess"] > 1,
-                "well constrained: within 0.1 sigma": close,
-                "  or sncosmo's chi2 worse by over 1": close | beaten,
-                "  where sncosmo converged": close[good["settled"]],
-                "well constrained: errors within 3%": alike,
-                "  or sncosmo's chi2 worse by over 1 ": alike | beaten,
-                "  where sncosmo converged ": alike[good["settled"]],
-            }
-            columns[f"{name} {'others' if other else 'Ia'}"] = {
-                test: f"{met.sum()}/{len(met)}" for test, met in tests.items()
-            }
-    print(pd.DataFrame(columns).to_string())
-
-
 def main() -> None:
     """Print the figures."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=DATA / "plasticc")
-    parser.add_argument("--compare", type=int, default=60, help="fits compared, for each model and kind")
     options = parser.parse_args()
     photometry, metadata = (
         options.folder / f"plasticc_train_{part}.csv.gz" for part in ("lightcurves", "metadata")
@@ -161,7 +127,6 @@ def main() -> None:
     print(machine())
     rows, points = pd.read_csv(photometry), peer.points_by_id(photometry, metadata)
     file_to_pool(rows, photometry, metadata, per_light_curve(rows, metadata, points))
-    agreement(photometry, metadata, points, options.compare)
 
 
 if __name__ == "__main__":

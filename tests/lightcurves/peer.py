@@ -27,21 +27,41 @@ def usable_points(points, model, cuts):
     return Table({name: np.array(points[name].tolist()) for name in points} | {"zpsys": ["ab"] * len(points)})
 
 
-def fit_lc(data, model, **options):
+def fit_lc(data, model, modelcov=True, **options):
     """sncosmo's result from its own starting point, or None where it gives up."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            result = sncosmo.fit_lc(data, model, PARAMETERS, modelcov=True, **options)[0]
+            result = sncosmo.fit_lc(data, model, PARAMETERS, modelcov=modelcov, **options)[0]
     except (RuntimeError, ValueError, sncosmo.fitting.DataQualityError):
         return None
     return result if result.success else None
+
+
+def finish(data, model, result, bounds):
+    """Continue a fit that sncosmo cut short until it meets sncosmo's own test, or return it as it is.
+
+    Such a fit mostly jumps between two points, each the best under the other's covariance. Moving the
+    covariance only part of the way to each new fit ends that. Nothing of our fit is used.
+    """
+    held, data = result.parameters[1:5], data.copy()
+    for turn in range(60 if result.nfit >= MAX_ITERATIONS else 0):
+        data["fluxcov"] = _residuals(data, model, held)[1]
+        found = fit_lc(data, model, modelcov=False, guess_t0=False, guess_amplitude=False, bounds=bounds)
+        if found is None:
+            break
+        step = found.parameters[1:5] - held
+        if (np.abs(step) <= 0.1 * np.sqrt(np.diag(found.covariance))).all():
+            return found
+        held = held + step / (2 + turn / 5)
+    return result
 
 
 def compare(ours, points, source):
     """Refit the points of each of our fits with sncosmo. `points(id)` gives an object's photometry.
 
     Our t0 must select the points that it was fitted to. Where sncosmo's does not, it fits again within
-    the range of t0 that does, so that both solve one problem. Returns, for each fit that it finishes:
+    the range of t0 that does, so that both solve one problem. Where it stops unconverged, `finish`
+    continues it. Returns, for each fit that it reports as a success:
 
     shift, error
         The largest difference of a parameter (in sigma), and of its error (as a fraction).
@@ -49,6 +69,8 @@ def compare(ours, points, source):
         Our chi2 less sncosmo's under one covariance, the mean of the two fits'. sncosmo computes both.
     own_excess
         The same with each fit under its own covariance, which favours the one with larger model errors.
+    raw_shift, raw_error, raw_excess, raw_own_excess
+        The same four without `finish`.
     free_excess
         `own_excess` against sncosmo's first fit, whose t0 was free.
     constrained
@@ -56,36 +78,43 @@ def compare(ours, points, source):
     settled
         sncosmo's covariance stopped changing before it ran out of iterations.
     """
-    model, rows, scale = dusty(source), {}, np.array([1, SNANA_X0_FACTOR, 1, 1])
+    model, rows = dusty(source), {}
     for fit in ours.itertuples():
         model.update({"z": fit.z_hel, "mwebv": fit.mwebv, "x0": 1.0, "x1": 0.0, "c": 0.0})
         data = usable_points(points(fit.id), model, Cuts())
         low, high = _t0_range(fit, np.array(data["time"]))
         data = data[(data["time"] > fit.first_time - 1e-6) & (data["time"] < fit.last_time + 1e-6)]
         assert len(data) == fit.ndof + 4
-        model["t0"] = (low + high) / 2
-        free = result = fit_lc(data, model)
+        model["t0"], bounds = (low + high) / 2, None
+        free = raw = fit_lc(data, model)
         if not (free and low < free.parameters[1] < high):
-            result = fit_lc(data, model, bounds={"t0": (low, high)}, guess_t0=False)
-        if result is None:
+            bounds = {"t0": (low, high)}
+            raw = fit_lc(data, model, bounds=bounds, guess_t0=False)
+        if raw is None:
             continue
-        values = np.array([getattr(fit, name) for name in PARAMETERS]) / scale
-        errors = np.array([getattr(fit, f"{name}_err") for name in PARAMETERS]) / scale
-        theirs, their_errors = result.parameters[1:5], np.sqrt(np.diag(result.covariance))
-        mine, other, first = (
-            _residuals(data, model, each) for each in (values, theirs, (free or result).parameters[1:5])
-        )
-        common = (mine[1] + other[1]) / 2
         rows[fit.id] = {
-            "shift": np.max(np.abs(values - theirs) / their_errors),
-            "error": np.max(np.abs(errors / their_errors - 1)),
-            "excess": _chi2(mine[0], common) - _chi2(other[0], common),
-            "own_excess": _chi2(*mine) - _chi2(*other),
-            "free_excess": _chi2(*mine) - _chi2(*first),
+            **_differences(fit, finish(data, model, raw, bounds), data, model),
+            **{f"raw_{name}": value for name, value in _differences(fit, raw, data, model).items()},
+            "free_excess": _differences(fit, free or raw, data, model)["own_excess"],
             "constrained": fit.first_time < fit.t0 < fit.last_time and fit.x1_err < 1 and fit.t0_err < 2,
-            "settled": result.nfit < MAX_ITERATIONS,
+            "settled": raw.nfit < MAX_ITERATIONS,
         }
     return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def _differences(fit, result, data, model):
+    scale = np.array([1, SNANA_X0_FACTOR, 1, 1])
+    values = np.array([getattr(fit, name) for name in PARAMETERS]) / scale
+    errors = np.array([getattr(fit, f"{name}_err") for name in PARAMETERS]) / scale
+    theirs, their_errors = result.parameters[1:5], np.sqrt(np.diag(result.covariance))
+    mine, other = _residuals(data, model, values), _residuals(data, model, theirs)
+    common = (mine[1] + other[1]) / 2
+    return {
+        "shift": np.max(np.abs(values - theirs) / their_errors),
+        "error": np.max(np.abs(errors / their_errors - 1)),
+        "excess": _chi2(mine[0], common) - _chi2(other[0], common),
+        "own_excess": _chi2(*mine) - _chi2(*other),
+    }
 
 
 def _t0_range(fit, time):

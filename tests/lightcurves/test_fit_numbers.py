@@ -6,6 +6,7 @@ import pytest
 import sncosmo
 from hypothesis import given
 from hypothesis import strategies as st
+from sncosmo.constants import C_AA_PER_S, HC_ERG_AA
 
 from sweep import fit_lightcurves
 from sweep.lightcurves.batch import Batch
@@ -133,6 +134,26 @@ def test_another_magnitude_system_is_converted(analytic_source, observed):
     rows = {"id": "a", "time": time, "band": band, "flux": flux, "fluxerr": flux.max() / 100, "zp": 25.0}
     pool = fit_lightcurves(pd.DataFrame(rows | {"zpsys": "stepped", "z": 0.2}), model=analytic_source).pool
     assert (pool["x0"][0], pool["c"][0]) == pytest.approx((1e-4 * SNANA_X0_FACTOR, 0.1), rel=2e-3)
+
+
+@pytest.mark.parametrize(("width", "leak"), [(30, 0), (30, 1e-9), (300, 1e-2), (3, 1e-4)])
+def test_narrow_and_leaky_bands_are_integrated_exactly(analytic_source, tmp_path, width, leak):
+    wave = np.arange(4000.0, 6500.0, 0.5)
+    through = np.exp(-0.5 * ((wave - 4400) / width) ** 2) + leak * (wave > 6200)
+    np.savetxt(tmp_path / "band.dat", np.column_stack([wave, through]), fmt="%.15f")
+    model = analytic.dusty(analytic_source)
+    model.update({"z": 0.2, "t0": 30.0, "x0": 1e-4, "x1": 1.0, "c": 0.2, "mwebv": 0.3})
+    time = np.linspace(15, 80, 30)
+    # sncosmo integrates in steps of 5 Angstrom, which is too coarse here.
+    photons = through * wave / HC_ERG_AA
+    ab = 3631e-23 * C_AA_PER_S / wave**2
+    narrow = 10 ** (0.4 * 27.5) * (model.flux(time, wave) @ photons) / (ab @ photons)
+    flux = np.concatenate([narrow, model.bandflux("bessellr", time, zp=27.5, zpsys="ab")])
+    rows = {"id": "a", "time": np.tile(time, 2), "band": np.repeat(["n", "bessellr"], 30), "flux": flux}
+    rows |= {"flux_err": flux.max() / 100, "zp": 27.5, "z": 0.2, "mwebv": 0.3}
+    bands = {"n": str(tmp_path / "band.dat")}
+    fit = fit_lightcurves(pd.DataFrame(rows), model=analytic_source, bands=bands).pool.iloc[0]
+    assert list(fit[peer.PARAMETERS]) == pytest.approx([30, 1e-4 * SNANA_X0_FACTOR, 1, 0.2], rel=3e-3)
 
 
 wild = st.floats(allow_nan=True, allow_infinity=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sncosmo
 
 from sweep import fit_lightcurves, open_cube
 from sweep.lightcurves.models import DEFAULT_MODEL, load_source
@@ -68,14 +69,50 @@ def test_agrees_with_des_on_foundation_as_well_as_sncosmo_does(shared):
 def test_agrees_with_sncosmo_on_plasticc(training, model):
     pool = fit_lightcurves(*training, model=model, **peer.NO_CUTS).pool
     pool = pool[(pool["x1_err"] < 1) & (pool["t0_err"] < 2) & (pool["first_time"] < pool["t0"])]
-    chosen = pool.groupby(pool["class"] == "Ia").sample(12, random_state=0)
+    chosen = pool.groupby(pool["class"] == "Ia").tail(60)
     found = peer.compare(chosen, peer.points_by_id(*training), load_source(model))
-    assert len(found) == 24
-    assert not (found["excess"] > 1).any()
-    found = found[found["settled"]]
-    assert len(found) >= 20
+    assert len(found) == 120
+    assert (found["excess"] > 1).mean() < 0.01
     assert (found["shift"] < 0.1).mean() >= 0.95
     assert (found["error"] < 0.03).mean() >= 0.95
+
+
+def some_of(training, *ids):
+    tables = [pd.read_csv(file) for file in training]
+    return [table[table["object_id"].isin(ids)] for table in tables]
+
+
+def test_a_fit_that_sncosmo_leaves_cycling_is_where_its_cycle_settles(training):
+    files = some_of(training, 181956, 67898, 54119522)
+    pool = fit_lightcurves(*files, **peer.NO_CUTS).pool
+    found = peer.compare(pool, peer.points_by_id(*files), load_source(DEFAULT_MODEL))
+    assert list(found["settled"]) == [False] * 3
+    assert found["raw_shift"].min() > 1
+    assert found["shift"].max() < 0.1
+    assert found["error"].max() < 0.03
+
+
+def test_a_lesser_minimum_does_not_pass_for_the_fit(training):
+    # sncosmo finds far lower minima than the first that we come to: at a t0 that selects other points for
+    # the first two objects, and at x1 = 49 for the third.
+    files = some_of(training, 31824, 123983404, 81018462)
+    fits = fit_lightcurves(*files, **peer.NO_CUTS)
+    found = peer.compare(fits.pool, peer.points_by_id(*files), load_source(DEFAULT_MODEL))
+    assert list(found["excess"] < 1) == [True, True]
+    assert fits.failures.set_index("id")["reason"].to_dict() == {"81018462": "x1 or c ran away"}
+
+
+@pytest.mark.parametrize("name", [DEFAULT_MODEL, "salt3"])
+def test_a_very_blue_object_in_the_ultraviolet_gives_back_its_parameters(name):
+    model = sncosmo.Model(load_source(name))
+    model.update({"z": 0.5, "x0": 1e-5, "x1": 1.0, "c": -1.25})
+    time, band = np.linspace(-20, 60, 90), np.resize(["lsstg", "lsstr", "lssti"], 90)
+    flux = model.bandflux(band, time, zp=27.5, zpsys="ab")
+    rows = {"id": "a", "time": time, "band": band, "flux": flux, "zp": 27.5, "z": 0.5}
+    rows["flux_err"] = pd.Series(flux).groupby(band).transform("max") / 50
+    fit = fit_lightcurves(pd.DataFrame(rows), model=name, **peer.NO_CUTS).pool.iloc[0]
+    for parameter in ("t0", "x1", "c"):
+        assert fit[parameter] == pytest.approx(model[parameter], abs=0.1 * fit[f"{parameter}_err"])
 
 
 def test_a_large_x1_does_not_win_by_its_large_model_errors(training):
