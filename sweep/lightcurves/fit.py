@@ -15,13 +15,14 @@ import pandas as pd
 import sncosmo
 
 from sweep import __version__
+from sweep.engine.identity import content_hash
 from sweep.errors import SweepError
 from sweep.kernels.salt2_model import Templates
 from sweep.lightcurves.batch import Batch
 from sweep.lightcurves.fit_batch import Cuts, fit_batch
 from sweep.lightcurves.models import DEFAULT_MODEL, load_band, load_source
 from sweep.lightcurves.output import Files
-from sweep.lightcurves.parts import Parts, digest, read_record
+from sweep.lightcurves.parts import Parts, read_record
 from sweep.lightcurves.read import Inputs, LightCurves, ScatteredError
 from sweep.lightcurves.results import Fits, gather, write_spec
 from sweep.lightcurves.templates import TemplateBank
@@ -169,7 +170,7 @@ def _describe(
     """Everything that decides the results, as JSON holds it. Inputs count by content, not by name."""
     passes = {label: load_band(band) for label, band in bands.items()}
     job = {
-        "inputs": [digest(source) for source in curves.inputs],
+        "inputs": [content_hash(source) for source in curves.inputs],
         "model": bank.digest(),
         "cuts": cuts.model_dump(),
         "redshift": redshift,

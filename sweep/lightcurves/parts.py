@@ -1,6 +1,5 @@
 """The finished batches of a fit, kept on disk so that an interrupted one resumes."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,15 +10,6 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from sweep.errors import SweepError
-
-
-def digest(source: Path | pd.DataFrame) -> str:
-    """The SHA-256 of a file, or of a DataFrame's names and values."""
-    if isinstance(source, Path):
-        with source.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    rows = pd.util.hash_pandas_object(source, index=False).to_numpy()
-    return hashlib.sha256(repr(list(source.columns)).encode() + rows.tobytes()).hexdigest()
 
 
 class Parts:

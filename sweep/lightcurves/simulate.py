@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -120,7 +121,10 @@ def simulate(
         "spec": settings.model_dump(mode="json", exclude={"cluster"}),
         "sources": {model.name: model.sources for model in models},
     }
-    fingerprint = _fingerprint(record, models, bands, pointings)
+
+    @cache
+    def fingerprint(version: str) -> str:
+        return _fingerprint(record | {"version": version}, models, bands, pointings)
 
     if counts := output.finished_counts(folder, fingerprint):
         log.info(f"{folder} already holds this simulation.")
@@ -133,7 +137,9 @@ def simulate(
         # Drawing transients and building their tables holds the GIL for a third of each task.
         with connect(spec.cluster, client, tasks=tasks, processes=True) as workers:
             parts = _run(workers, _tasks(settings, plans, bands, pointings), tasks)
-            counts = output.write(folder, parts, spec.seed, record | {"fingerprint": fingerprint})
+            counts = output.write(
+                folder, parts, spec.seed, record | {"fingerprint": fingerprint(__version__)}
+            )
 
     table = pd.DataFrame(counts).T.rename_axis("population")
     if unseen := list(table.index[table["detected"] == 0]):

@@ -235,6 +235,14 @@ def test_other_inputs_or_settings_are_refused(fit, files, analytic_models, inter
     assert set(fit(*files, out=out, overwrite=True).pool["field"]) == {"DARK", "WIDE"}
 
 
+def test_batches_of_another_version_are_never_mixed_in(fit, files, interrupt, tmp_path, monkeypatch):
+    with pytest.raises(KeyboardInterrupt):
+        fit(*files, out=tmp_path / "pool.parquet")
+    monkeypatch.setattr("sweep.lightcurves.fit.__version__", "99")
+    with pytest.raises(SweepError, match="differs in its versions"):
+        fit(*files, out=tmp_path / "pool.parquet")
+
+
 def test_a_finished_fit_is_not_repeated(fit, files, interrupt, tmp_path, caplog):
     caplog.set_level(logging.INFO, "sweep")
     interrupt.after = -1

@@ -59,6 +59,14 @@ def test_the_same_simulation_is_left_alone_and_another_is_refused(tmp_path, clie
     assert sorted(os.listdir(tmp_path)) == ["metadata.parquet", "photometry.parquet"]
 
 
+def test_an_upgrade_leaves_a_finished_simulation_alone(tmp_path, client, monkeypatch):
+    written = sweep.simulate(survey(), tmp_path, client).photometry.stat().st_mtime_ns
+    monkeypatch.setattr("sweep.lightcurves.simulate.__version__", "99")
+    assert sweep.simulate(survey(), tmp_path, client).photometry.stat().st_mtime_ns == written
+    with pytest.raises(SweepError, match="holds a different simulation"):
+        sweep.simulate(survey(seed=1), tmp_path, client)
+
+
 def altered_model():
     """The same name and settings, but other spectra."""
     source = load_source(salt())

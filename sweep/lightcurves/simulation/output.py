@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -23,8 +23,11 @@ _BYTES_PER_POINT, _BYTES_PER_OBJECT = 17, 130
 _ROW_GROUP = 250_000
 
 
-def finished_counts(folder: Path, fingerprint: str) -> dict[str, Any] | None:
-    """The counts of this simulation if `folder` holds all of it. Other files of its names are refused."""
+def finished_counts(folder: Path, fingerprint: Callable[[str], str]) -> dict[str, Any] | None:
+    """The counts of this simulation if `folder` holds all of it. Other files of its names are refused.
+
+    `fingerprint` takes the version that wrote a file, so that an upgrade does not disown a finished folder.
+    """
     if folder.exists() and not folder.is_dir():
         raise SweepError(f"{folder}: a file, not a folder; choose another name")
     records = []
@@ -35,7 +38,7 @@ def finished_counts(folder: Path, fingerprint: str) -> dict[str, Any] | None:
             records.append(json.loads(pq.read_metadata(path).metadata[_KEY.encode()]))
         except (OSError, ValueError, KeyError, TypeError):
             raise SweepError(f"{path}: exists, and is not a simulation's; choose another folder") from None
-        if records[-1]["fingerprint"] != fingerprint:
+        if records[-1]["fingerprint"] != fingerprint(records[-1]["version"]):
             raise SweepError(f"{folder}: holds a different simulation; choose another folder, or delete it")
     return records[0]["counts"] if len(records) == 2 else None
 
