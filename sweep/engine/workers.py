@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 TASKS_PER_CORE = 3  # one running, one ready, one on its way back
 CHECK_SECONDS = 1.0
+GROUP_SECONDS = 0.02
 FIRST_NOTICE_SECONDS = 10.0
 STALLED_SECONDS = 600.0
 # Dask gives up on a task after four of its workers die, which ordinary preemption can cause.
@@ -77,7 +78,8 @@ class Workers:
             while True:
                 # Sized to the cores present, so that the first worker to start does not hoard the tasks.
                 room = TASKS_PER_CORE * max(watch.check(), 1) - len(flight)
-                flight.submit(list(islice(tasks, max(room, 0))))
+                for group in _promptly(islice(tasks, max(room, 0))):
+                    flight.submit(group)
                 if not flight:
                     return
                 for result in flight.collect(timeout=CHECK_SECONDS / 4):
@@ -85,6 +87,17 @@ class Workers:
                     watch.progressed()
         finally:
             flight.abandon()
+
+
+def _promptly(tasks: Iterator[_Task]) -> Iterator[list[_Task]]:
+    """Group tasks, which Dask takes faster together, but keep none waiting while slow ones are made."""
+    group, since = [], time.monotonic()
+    for task in tasks:
+        group.append(task)
+        if time.monotonic() - since > GROUP_SECONDS:
+            yield group
+            group, since = [], time.monotonic()
+    yield group
 
 
 class _Flight:

@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import textwrap
+import time
 
 import pytest
 from distributed import Client, LocalCluster
@@ -64,6 +65,20 @@ def test_an_endless_supply_of_tasks_is_read_lazily():
     with connect(Cluster(workers=2)) as workers:
         assert len(list(itertools.islice(workers.map(abs, zip(numbers)), 20))) == 20
     assert next(numbers) <= 20 + 2 * workers_module.TASKS_PER_CORE
+
+
+def test_a_task_that_was_slow_to_make_runs_while_the_next_is_made(client, tmp_path):
+    def slow():
+        time.sleep(2 * workers_module.GROUP_SECONDS)
+        yield (tmp_path / "first",)
+        deadline = time.monotonic() + 60
+        while not (tmp_path / "first").exists():
+            assert time.monotonic() < deadline, "the first task is waiting for the second"
+            time.sleep(0.01)
+        yield (tmp_path / "second",)
+
+    with connect(Cluster(), client) as workers:
+        assert len(list(workers.map(os.mkdir, slow()))) == 2
 
 
 @pytest.mark.parametrize(("cores", "processes", "expected"), [(3, False, 1), (5, False, 2), (2, True, 2)])
