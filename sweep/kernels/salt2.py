@@ -140,6 +140,7 @@ def fit(
         np.empty((5, 4)),
         np.empty((5, 4)),
         np.empty((4, 2)),
+        np.empty((2, 3)),
     )
     shape, peaks = np.empty((bands, 2 * length)), np.empty((STARTS + 1, 4))
     usable, theta, spread = np.empty(most, np.int64), solver.best[0], solver.best[1:]

@@ -125,31 +125,26 @@ def settle(
 
 
 @helper
-def _judge(
-    templates: Templates, curve: Curve, first: int, stop: int, theta: Floats, other: Floats, solver: Solver
-) -> tuple[float, float]:
-    """Under the covariance at `theta`: -2 ln(likelihood) less a constant, and its chi2 lead over `other`."""
-    evaluate(templates, curve, first, stop, theta)
-    weigh(templates, curve, first, stop, theta)
-    chi2 = normal_equations(curve, first, stop, solver.there)
-    evaluate(templates, curve, first, stop, other)
-    lead = normal_equations(curve, first, stop, solver.there) - chi2
-    return chi2 + log_determinant(curve, first, stop), lead
-
-
-@helper
 def _wins(templates: Templates, curve: Curve, first: int, stop: int, solver: Solver) -> bool:
     """Whether `solver.rival` explains a range of points clearly better than `solver.best` does.
 
     Chi2 decides if it favours one fit under the covariances of both. Otherwise the likelihood does: each
     fit's own chi2 would favour a large x1, for its large model errors.
     """
-    best, rival = solver.best[0], solver.rival[0]
-    best_deviance, best_lead = _judge(templates, curve, first, stop, best, rival, solver)
-    rival_deviance, rival_lead = _judge(templates, curve, first, stop, rival, best, solver)
+    table = solver.duel
+    for row in range(2):  # loops, because every call is inlined and so lengthens the compilation
+        for column in range(2):
+            theta = (solver.best if row == column else solver.rival)[0]
+            evaluate(templates, curve, first, stop, theta)
+            if column == 0:
+                weigh(templates, curve, first, stop, theta)
+                table[row, 2] = log_determinant(curve, first, stop)
+            table[row, column] = normal_equations(curve, first, stop, solver.there)
+    best_lead, rival_lead = table[0, 1] - table[0, 0], table[1, 1] - table[1, 0]
     if rival_lead > _CLEARLY and best_lead < -_CLEARLY:
         return True
-    return rival_deviance < best_deviance - _CLEARLY and not rival_lead < 0.0 < best_lead
+    likelier = table[1, 0] + table[1, 2] < table[0, 0] + table[0, 2] - _CLEARLY
+    return likelier and not rival_lead < 0.0 < best_lead
 
 
 @helper

@@ -29,6 +29,8 @@ class Solver(NamedTuple):
         (5, 4): the estimate and another solution, each as its parameters and then their covariance.
     seen
         (n, 2): chi2 and t0 of the latest minima that this object's starts have come to.
+    duel
+        (2, 3): under the covariance of `best`, then of `rival`: its own chi2, the other's, and ln(det).
     """
 
     here: Floats
@@ -40,6 +42,7 @@ class Solver(NamedTuple):
     best: Floats
     rival: Floats
     seen: Floats
+    duel: Floats
 
 
 @helper
