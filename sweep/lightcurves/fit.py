@@ -195,7 +195,9 @@ def _resume(parts: Parts, files: Files, job: dict[str, Any], overwrite: bool) ->
             log.info(f"{files.pool} already holds this fit.")
             return record
         earlier = record.get("job", {}) if unfinished is None else unfinished
-        changed = ", ".join(key for key in earlier if earlier[key] != job.get(key))
+        keys = [key for key in earlier if earlier[key] != job.get(key)]
+        # Another version may describe the same inputs differently.
+        changed = "versions" if "versions" in keys else ", ".join(keys)
         for path in [parts.folder] if unfinished is not None else filter(Path.exists, files.results):
             cause = f"is from a fit that differs in its {changed}" if changed else "already exists"
             raise SweepError(f"{path} {cause}; choose another --out, or pass --overwrite")

@@ -239,7 +239,8 @@ def test_batches_of_another_version_are_never_mixed_in(fit, files, interrupt, tm
     with pytest.raises(KeyboardInterrupt):
         fit(*files, out=tmp_path / "pool.parquet")
     monkeypatch.setattr("sweep.lightcurves.fit.__version__", "99")
-    with pytest.raises(SweepError, match="differs in its versions"):
+    monkeypatch.setattr("sweep.lightcurves.fit.content_hash", lambda source: "another form")
+    with pytest.raises(SweepError, match="differs in its versions;"):
         fit(*files, out=tmp_path / "pool.parquet")
 
 
