@@ -8,18 +8,15 @@ Comparing every fit takes about fifteen minutes.
 
 import argparse
 import logging
-import os
 import sys
 import tempfile
 from pathlib import Path
 
 from timing import pin_to_one_core
+from training import training_set
 
 pin_to_one_core()
 sys.path.insert(0, str(Path(__file__).parents[1]))
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-if DATA.is_dir():
-    os.environ.setdefault("SNCOSMO_DATA_DIR", str(DATA / "sncosmo"))
 
 import pandas as pd  # noqa: E402
 
@@ -81,12 +78,12 @@ def agreement(files: tuple[Path, Path], model: str, ia: bool, count: int | None)
 def main() -> None:
     """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, default=DATA / "plasticc")
+    parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--count", type=int, help="fits compared in each column; all by default")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    training = tuple(options.folder / f"plasticc_train_{part}.csv.gz" for part in ("lightcurves", "metadata"))
+    training = training_set(options.folder)
     with tempfile.TemporaryDirectory() as folder:
         sets = {
             "simulated II and Ibc": (simulated(*training, Path(folder, "simulated")), False),

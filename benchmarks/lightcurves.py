@@ -8,7 +8,6 @@ timed on random samples, and is spared the objects that lack a redshift or fail 
 
 import argparse
 import logging
-import os
 import subprocess
 import sys
 import tempfile
@@ -17,12 +16,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from timing import cpu_time, machine, pin_to_one_core
+from training import training_set
 
 pin_to_one_core()
 sys.path.insert(0, str(Path(__file__).parents[1]))
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-if DATA.is_dir():
-    os.environ.setdefault("SNCOSMO_DATA_DIR", str(DATA / "sncosmo"))
 
 import pandas as pd  # noqa: E402
 import pyarrow as pa  # noqa: E402
@@ -118,11 +115,8 @@ def file_to_pool(rows: pd.DataFrame, photometry: Path, metadata: Path, theirs: f
 def main() -> None:
     """Print the figures."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, default=DATA / "plasticc")
-    options = parser.parse_args()
-    photometry, metadata = (
-        options.folder / f"plasticc_train_{part}.csv.gz" for part in ("lightcurves", "metadata")
-    )
+    parser.add_argument("folder", nargs="?", type=Path)
+    photometry, metadata = training_set(parser.parse_args().folder)
     logging.disable(logging.WARNING)
     print(machine())
     rows, points = pd.read_csv(photometry), peer.points_by_id(photometry, metadata)

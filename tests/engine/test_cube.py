@@ -95,12 +95,17 @@ def test_a_later_format_is_refused(path, tmp_path):
         sweep.open_cube(copy)
 
 
-@pytest.mark.parametrize("archive", sorted(RELEASED.glob("sweep-*.tar.xz")), ids=lambda path: path.name)
-def test_a_released_cube_opens_whole_and_its_cells_can_be_redrawn(archive, tmp_path):
-    shutil.unpack_archive(archive, tmp_path, filter="data")
-    cube = sweep.open_cube(tmp_path / "cube.zarr").load()
+def opened_whole(archive, folder):
+    shutil.unpack_archive(archive, folder, filter="data")
+    cube = sweep.open_cube(folder / "cube.zarr").load()
     assert cube["done"].all()
     xr.testing.assert_allclose(metrics.kld(cube), cube["kld"])
+    return cube
+
+
+@pytest.mark.parametrize("archive", sorted(RELEASED.glob("sweep-*.tar.xz")), ids=lambda path: path.name)
+def test_a_released_cube_opens_whole_and_its_cells_can_be_redrawn(archive, tmp_path):
+    cube = opened_whole(archive, tmp_path)
     case = {"contaminant": "II", "rate": 0.1, "trial": 1}
     again = sweep.constrain(sweep.hubble_diagram(tmp_path / "cube.zarr", **case))
     assert again.w_mean == pytest.approx(cube["w_mean"].sel(case).item(), abs=1e-5)
@@ -108,10 +113,7 @@ def test_a_released_cube_opens_whole_and_its_cells_can_be_redrawn(archive, tmp_p
 
 @pytest.mark.parametrize("archive", sorted(RELEASED.glob("scores-*.tar.xz")), ids=lambda path: path.name)
 def test_released_scores_open_whole(archive, tmp_path):
-    shutil.unpack_archive(archive, tmp_path, filter="data")
-    cube = sweep.open_cube(tmp_path / "cube.zarr").load()
-    assert cube["done"].all()
-    xr.testing.assert_allclose(metrics.kld(cube), cube["kld"])
+    cube = opened_whole(archive, tmp_path)
     np.testing.assert_allclose(cube["purity"], cube["tp"] / (cube["tp"] + cube["fp"]))
 
 

@@ -43,8 +43,10 @@ def finish(data, model, result, bounds):
     Such a fit mostly jumps between two points, each the best under the other's covariance. Moving the
     covariance only part of the way to each new fit ends that. Nothing of our fit is used.
     """
+    if result.nfit < MAX_ITERATIONS:
+        return result
     held, data = result.parameters[1:5], data.copy()
-    for turn in range(60 if result.nfit >= MAX_ITERATIONS else 0):
+    for turn in range(60):
         data["fluxcov"] = _residuals(data, model, held)[1]
         found = fit_lc(data, model, modelcov=False, guess_t0=False, guess_amplitude=False, bounds=bounds)
         if found is None:
