@@ -129,13 +129,22 @@ def is_claimed(out: Path) -> bool:
 
 def refuse_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse to replace or remove anything that is, or holds, an input, under whatever name or link."""
-    sources = [source.resolve() for source in inputs if source.exists()]
-    for path in filter(Path.exists, outputs) if sources else ():
-        for source in sources:
-            if path.samefile(source):
-                raise SweepError(f"{path}: this is one of the inputs; choose another name for the output")
-            if path.is_dir() and source.is_relative_to(path.resolve()):
+    # A release may be a hundred thousand files, and a fit of it writes a thousand: never pair them all.
+    if not (existing := list(filter(Path.exists, outputs))):
+        return
+    sources = list(filter(Path.exists, inputs))
+    ids = set(map(_file_id, sources))
+    for path in existing:
+        if _file_id(path) in ids:
+            raise SweepError(f"{path}: this is one of the inputs; choose another name for the output")
+        for source in map(Path.resolve, sources) if path.is_dir() else ():
+            if source.is_relative_to(path.resolve()):
                 raise SweepError(f"{path}: holds the input {source}; choose another name for the output")
+
+
+def _file_id(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def is_cube(folder: Path) -> bool:

@@ -58,6 +58,24 @@ def test_an_input_is_never_replaced_or_removed(tmp_path):
     assert (table.read_text(), other.read_text()) == ("data", "ours")
 
 
+def test_a_new_file_is_written_without_a_look_at_the_inputs(tmp_path):
+    class Watched(type(tmp_path)):
+        looks = 0
+
+        def stat(self, **options):
+            Watched.looks += 1
+            return super().stat(**options)
+
+    (table := Watched(tmp_path / "table")).write_text("data")
+    pieces = [tmp_path / str(number) for number in range(50)]
+    with claim(tmp_path / "out", [table]) as staging:
+        for piece in pieces:
+            staging.write(piece, b"")
+        assert Watched.looks == 0
+        staging.remove(*pieces)
+    assert 0 < Watched.looks < 5
+
+
 def test_a_setting_that_the_stored_identity_lacks_must_be_at_its_default():
     stored = as_stored(flatten(Analysis(), skip=["om_std"]))
     assert changes(stored, flatten(Analysis())) == ""
