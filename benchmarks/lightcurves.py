@@ -85,7 +85,7 @@ def saltjax_seconds(fits: pd.DataFrame, points: Points) -> tuple[float, float]:
 def per_light_curve(rows: pd.DataFrame, metadata: Path, points: Points) -> float:
     """Print both fitters' times, and return sncosmo's for the whole set."""
     cuts, total = Cuts(), 0.0
-    bank = TemplateBank(load_source(DEFAULT_MODEL), cuts.wave_range)
+    bank = TemplateBank(DEFAULT_MODEL, cuts.wave_range)
 
     def fitter(table: pd.DataFrame) -> Callable[[], list[pd.DataFrame]]:
         batches = list(read_lightcurves(table, metadata))

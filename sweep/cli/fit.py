@@ -1,6 +1,9 @@
 """`sweep fit`: from light curves to a pool."""
 
+import os
 import shlex
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -97,9 +100,6 @@ def command(
     PHOTOMETRY is PLAsTiCC's or plain tables of measurements, or SNANA's FITS or text files or their folder.
     The same command resumes an interrupted fit.
     """
-    from sweep.lightcurves.fit import fit_lightcurves
-    from sweep.spec import Cluster
-
     options: dict[str, Any] = {
         "model": model,
         "phase_range": phase_range,
@@ -111,28 +111,45 @@ def command(
         "error_floor": error_floor,
         "mwebv_error": mwebv_error,
     }
-    fits = fit_lightcurves(
-        photometry,
-        metadata or None,
-        out=out,
-        redshift=redshift,
-        classes=_pairs("--classes", classes.split(",")) if classes and "=" in classes else classes,
-        bands=_pairs("--band", band or []),
-        columns=column_map(columns),
-        calibration=calibration,
-        magsys=magsys,
-        zero_point=zero_point,
-        exclude_bands=[label.strip() for labels in exclude_band or [] for label in labels.split(",")],
-        photflag_mask=photflag_mask,
-        dust=dust,
-        dereddened=dereddened,
-        any_magnitude=any_magnitude,
-        anchor=anchor,
-        overwrite=overwrite,
-        cluster=Cluster().replace(**cluster),
-        **{key: value for key, value in options.items() if value is not None},
-    )
+    with _sncosmo_aside(cluster.get("workers")):
+        from sweep.lightcurves.fit import fit_lightcurves
+        from sweep.spec import Cluster
+
+        fits = fit_lightcurves(
+            photometry,
+            metadata or None,
+            out=out,
+            redshift=redshift,
+            classes=_pairs("--classes", classes.split(",")) if classes and "=" in classes else classes,
+            bands=_pairs("--band", band or []),
+            columns=column_map(columns),
+            calibration=calibration,
+            magsys=magsys,
+            zero_point=zero_point,
+            exclude_bands=[label.strip() for labels in exclude_band or [] for label in labels.split(",")],
+            photflag_mask=photflag_mask,
+            dust=dust,
+            dereddened=dereddened,
+            any_magnitude=any_magnitude,
+            anchor=anchor,
+            overwrite=overwrite,
+            cluster=Cluster().replace(**cluster),
+            **{key: value for key, value in options.items() if value is not None},
+        )
     show_fits(fits)
+
+
+def _sncosmo_aside(workers: int | None) -> AbstractContextManager[None]:
+    """Have a second core, if there is one, load sncosmo, the model and the bands."""
+    if sys.platform != "linux" or "numpy" in sys.modules or 1 in (workers, len(os.sched_getaffinity(0))):
+        return nullcontext()  # NumPy starts threads, after which a fork is not safe
+    from sweep.engine.second_process import second_process
+
+    return second_process(_import_sncosmo, "fork")
+
+
+def _import_sncosmo() -> None:
+    import sncosmo  # noqa: F401
 
 
 def _pairs(flag: str, items: list[str]) -> dict[str, str]:

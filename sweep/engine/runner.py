@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from dask.system import CPU_COUNT
+
 from sweep.spec import Cluster
 
 if TYPE_CHECKING:
@@ -39,7 +41,7 @@ def runner(cluster: Cluster | None, client: "Client | None" = None, *, small: bo
     """Yield a map for tasks that release the GIL. A `small` job is not worth starting processes for."""
     cluster = cluster or Cluster()
     if client is None and cluster.model_dump(exclude_defaults=True).keys() <= {"workers"}:
-        cores = cluster.workers or _usable_cores()
+        cores = cluster.workers or CPU_COUNT
         if cores <= THREADS_PER_PROCESS or (small and not cluster.workers):
             cores = min(cores, THREADS_PER_PROCESS)
             with ThreadPoolExecutor(cores) as threads:
@@ -61,12 +63,6 @@ def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
         while (item := coming.result()) is not None:
             coming = thread.submit(next, items, None)
             yield item
-
-
-def _usable_cores() -> int:
-    from dask.system import CPU_COUNT
-
-    return CPU_COUNT
 
 
 def _in_turn(function: Callable[..., Any], arguments: _Arguments, common: tuple[Any, ...]) -> Iterator[Any]:

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
-from numba.core.registry import CPUDispatcher
+from numba.core.registry import CPUDispatcher, cpu_target
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
@@ -54,6 +54,11 @@ def kernel(function: Function) -> Function:
         compiled._cache = _Cache(function)  # what enable_caching does, with our class
     numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
     return cast(Function, compiled)
+
+
+def load_compiler() -> None:
+    """Have Numba load its own modules now, and not on a kernel's first call. That takes a quarter second."""
+    cpu_target.target_context.refresh()
 
 
 class _Helper(CPUDispatcher):

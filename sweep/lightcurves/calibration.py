@@ -9,15 +9,14 @@ With `--calibration none`, sncosmo's bands are known for LSST, DES, SDSS, ZTF, F
 
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
-import sncosmo
-
+from sweep.engine.second_process import aside
 from sweep.errors import SweepError
 from sweep.lightcurves.kcor import KcorFilter, find_kcor, read_kcor
-from sweep.lightcurves.model_folder import BandShift
-from sweep.lightcurves.models import DEFAULT_DUST, ab_offset, load_band
+from sweep.lightcurves.model_info import BandShift
+from sweep.lightcurves.models import DEFAULT_DUST, Band, ab_offset
 from sweep.lightcurves.readers.reading import Filter, Label, Origin
 from sweep.lightcurves.readers.tables import PLASTICC_BANDS
 from sweep.lightcurves.settings import ReadingSettings
@@ -35,7 +34,7 @@ _CHOICES = (
 class Calibration:
     """Finds the `Filter` of each label. The parameters are those of `fit_lightcurves`.
 
-    `shifts` are the changes to bands with which the model was trained.
+    `shifts` gives the changes to bands with which the model was trained, once that is loaded.
     """
 
     def __init__(
@@ -43,7 +42,7 @@ class Calibration:
         calibration: str | os.PathLike[str] | None,
         bands: Mapping[str, str],
         settings: ReadingSettings,
-        shifts: Collection[BandShift] = (),
+        shifts: Callable[[], Collection[BandShift]] = tuple,
     ) -> None:
         self._plain_ab = isinstance(calibration, str) and calibration.lower() == "none"
         self._given = None if calibration is None or self._plain_ab else Path(calibration).expanduser()
@@ -52,7 +51,7 @@ class Calibration:
         self._excluded, self._shifts = set(settings.exclude_bands), shifts
         self._paths: dict[Origin, Path | None] = {}
         self._kcors: dict[Path, list[KcorFilter]] = {}
-        self._bandpasses: dict[str, sncosmo.Bandpass] = {}
+        self._own_bands: dict[str, Band] = {}
 
     @property
     def files(self) -> list[Path]:
@@ -96,9 +95,9 @@ class Calibration:
         """The excluded bands that none of these labels is."""
         return sorted(self._excluded - {name for label in labels for name in self._spellings(label)})
 
-    def bandpass(self, name: str) -> str | sncosmo.Bandpass:
+    def band(self, name: str) -> str | Band:
         """What `load_band` takes for the name of a `Filter`."""
-        return self._bandpasses.get(name, name)
+        return self._own_bands.get(name, name)
 
     def filter(self, label: Label) -> Filter | None:
         """What a label stands for, or None if it is excluded."""
@@ -122,10 +121,10 @@ class Calibration:
         name = chosen or self._usual_name(label)
         magnitude, wavelength = self._shift([origin.survey.upper()], spellings)
         if wavelength:
-            name = self._register(f"{name} {wavelength:+g}", load_band(name), wavelength)
+            name = self._register(Band(f"{name} {wavelength:+g}", name, wavelength))
         if stated := _STANDARD_MAGNITUDE.search(system):
             system, magnitude = system[: stated.start()], magnitude + float(stated[0])
-        offset = 0.0 if system.lower() in ("", "ab") else ab_offset(self.bandpass(name), system)
+        offset = 0.0 if system.lower() in ("", "ab") else aside(ab_offset, self.band(name), system)()
         return Filter(name, offset - magnitude, dust)
 
     def _spellings(self, label: Label) -> list[str]:
@@ -189,22 +188,19 @@ class Calibration:
 
     def _from_kcor(self, found: KcorFilter, kcor: Path, dust: str) -> Filter:
         magnitude, wavelength = self._shift(found.surveys, [found.name, found.name[-1]])
-        name = f"{found.name} of {kcor}"
-        if name not in self._bandpasses:
-            self._register(name, found.bandpass(), wavelength)
+        name = self._register(Band(f"{found.name} of {kcor}", found.curve(), wavelength))
         primary = found.primary_magnitude(wavelength) - found.primary_magnitude(0.0)
         return Filter(name, found.offset - magnitude + primary, dust)
 
     def _shift(self, surveys: Collection[str], names: Collection[str]) -> tuple[float, float]:
         """What the model adds to a band's primary magnitude, and to its wavelengths."""
         shifts = [
-            s for s in self._shifts if s.band in names and set(s.survey.upper().split(",")) & set(surveys)
+            s for s in self._shifts() if s.band in names and set(s.survey.upper().split(",")) & set(surveys)
         ]
         return sum(shift.magnitude for shift in shifts), sum(shift.wavelength for shift in shifts)
 
-    def _register(self, name: str, band: sncosmo.Bandpass, shift: float) -> str:
-        self._bandpasses.setdefault(name, sncosmo.Bandpass(band.wave + shift, band.trans, name=name))
-        return name
+    def _register(self, band: Band) -> str:
+        return self._own_bands.setdefault(band.name, band).name
 
 
 def _split_system(band: str) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """Fit light curves that are in files: workers read and fit the pieces, and this process keeps the results.
 
-A piece of Parquet, plain text, or SNANA's FITS or text is about 250,000 points, or one row group if that is
-larger. Gzip can only be read in order, so up to four gzipped files are unzipped by the command itself. With
+A piece of Parquet, plain text, or SNANA's FITS or text is about 250,000 points, or a quarter of a row group
+if that is more. Gzip can only be read in order, so the command itself unzips up to four gzipped files. With
 more, on more than four cores, a piece is a whole file. Workers need none of sncosmo's data, and each holds
 the metadata.
 
@@ -21,14 +21,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import sncosmo
 
 from sweep.engine.runner import THREADS_PER_PROCESS, Map
+from sweep.kernels.compiler import load_compiler
+from sweep.kernels.salt.records import Templates
 from sweep.lightcurves import batch
 from sweep.lightcurves.calibration import Calibration
 from sweep.lightcurves.checkpoints import Checkpoints, pack, unpack
 from sweep.lightcurves.fit_batch import NO_PHOTOMETRY, Cuts
-from sweep.lightcurves.models import load_band
 from sweep.lightcurves.piece_fitter import Outcome, PieceFitter, Stream, run_task, table_pieces
 from sweep.lightcurves.readers.catalogue import id_keys
 from sweep.lightcurves.readers.grouping import ScatteredError, SeenObjects, regrouped, whole_runs
@@ -47,7 +47,8 @@ _SMALL = 50_000_000
 _CORES_FED = 4
 #: A batch with this many survivors is enough to stop a fit whose magnitudes are impossible.
 _ENOUGH_TO_JUDGE = 100
-_ENDS, _REGROUPED = "ends", "regrouped"
+#: The streams, which name their checkpoints. If pieces are ever cut elsewhere, the first two need new names.
+_FILE, _ENDS, _REGROUPED = "file", "joined", "regrouped"
 
 _Recorder = Callable[[pa.Table], None]
 
@@ -55,7 +56,6 @@ _Recorder = Callable[[pa.Table], None]
 class _Progress(NamedTuple):
     """What `FileSource.fit` was given, and the keys that have been saved."""
 
-    bank: TemplateBank
     cuts: Cuts
     checkpoints: Checkpoints
     run: Map
@@ -69,12 +69,19 @@ class FileSource:
     ----------
     curves, calibration, settings
         The open inputs, what their bands stand for, and how they are read.
+    bank
+        Waits for the model to be loaded, and returns it.
     hashed
         Whether `identity` will be asked for. The files are then hashed while all else gets ready.
     """
 
     def __init__(
-        self, curves: LightCurves, calibration: Calibration, settings: ReadingSettings, hashed: bool
+        self,
+        curves: LightCurves,
+        calibration: Calibration,
+        settings: ReadingSettings,
+        bank: Callable[[], TemplateBank],
+        hashed: bool,
     ) -> None:
         self._curves, self._calibration, self._settings = curves, calibration, settings
         curves.best_redshift()
@@ -87,21 +94,21 @@ class FileSource:
         }
         self.inputs = [source for group in groups.values() for source in group if isinstance(source, Path)]
         self.small = sum(path.stat().st_size for path in self.inputs) < _SMALL
+        self._filters: dict[Label, Filter | None] = {}
+        self._judged, self._bank = settings.any_magnitude, bank
+        self._learn(sample.used_labels() if (sample := curves.sample()) else ())
         hashers = ThreadPoolExecutor(THREADS_PER_PROCESS)
         self._hashes = {
             name: [hashers.submit(content_hash, s) for s in group if hashed] for name, group in groups.items()
         }
         hashers.shutdown(wait=False)
-        self._filters: dict[Label, Filter | None] = {}
-        self._bandpasses: dict[str, sncosmo.Bandpass] = {}
-        self._judged = settings.any_magnitude
-        if sample := curves.sample():
-            self._learn(sample.used_labels())
+        load_compiler()  # while a second process, if there is one, loads those bands
+        self._templates()
         readers = [(reader.pieces, reader.sequential) for reader in curves.snana] + [
             (partial(table_pieces, table, number, batch.BATCH_POINTS), table.table.sequential)
             for number, table in enumerate(curves.tables)
         ]
-        self._files = [Stream(f"{number:06}", *reader) for number, reader in enumerate(readers)]
+        self._files = [Stream(f"{_FILE}{number:06}", *reader) for number, reader in enumerate(readers)]
 
     def identity(self) -> dict[str, Any]:
         """Inputs count by content, with the objects that their names give and a README's classes."""
@@ -120,10 +127,10 @@ class FileSource:
         """There are none."""
         return {}
 
-    def fit(self, bank: TemplateBank, cuts: Cuts, checkpoints: Checkpoints, run: Map) -> None:
+    def fit(self, cuts: Cuts, checkpoints: Checkpoints, run: Map) -> None:
         """Fit the pieces that `checkpoints` lacks, on the hope that each object's rows are together."""
         self._announce()
-        progress = _Progress(bank, cuts, checkpoints, run, set(checkpoints.done()))
+        progress = _Progress(cuts, checkpoints, run, set(checkpoints.done()))
         resumed = bool(progress.done)
         if any(key.startswith(_REGROUPED) for key in progress.done):
             self._fit_regrouped(progress)
@@ -162,7 +169,7 @@ class FileSource:
 
     def _fit_streams(self, streams: list[Stream], progress: _Progress, record: _Recorder) -> None:
         """Bring each stream to its end. A piece with a new band stops the round, which then starts again."""
-        bank, cuts, checkpoints, run, done = progress
+        cuts, checkpoints, run, done = progress
         names = {stream.name for stream in streams}
         for key in sorted(done):
             name, _, number = key.partition("-")
@@ -170,7 +177,7 @@ class FileSource:
                 record(fits)
         while streams := [stream for stream in streams if not _is_complete(stream, checkpoints, done)]:
             tasks = self._until_new_band(_tasks(streams, done, run.cores, checkpoints))
-            for outcomes in run(run_task, tasks, (self._fitter(bank, cuts),)):
+            for outcomes in run(run_task, tasks, (self._fitter(cuts),)):
                 for outcome in outcomes:
                     self._keep(outcome, progress, record)
 
@@ -193,12 +200,17 @@ class FileSource:
     def _learn(self, labels: Iterable[Label]) -> None:
         for label in (label for label in labels if label not in self._filters):
             self._filters[label] = found = self._calibration.filter(label)
-            if found and found.name not in self._bandpasses:
-                self._bandpasses[found.name] = load_band(self._calibration.bandpass(found.name))
+            if found:
+                self._bank().request(self._calibration.band(found.name), found.dust)
 
-    def _fitter(self, bank: TemplateBank, cuts: Cuts) -> PieceFitter:
+    def _templates(self) -> tuple[list[tuple[str, str]], Templates]:
+        """The bands that are known so far, each a name and a law of dust; and their tables."""
         bands = list(dict.fromkeys((found.name, found.dust) for found in self._filters.values() if found))
-        templates = bank.templates([self._bandpasses[name] for name, _ in bands], [law for _, law in bands])
+        curves = [self._calibration.band(name) for name, _ in bands]
+        return bands, self._bank().templates(curves, [law for _, law in bands])
+
+    def _fitter(self, cuts: Cuts) -> PieceFitter:
+        bands, templates = self._templates()
         # A law that the user names is applied even where the file says that dust has been taken out.
         dereddened = self._settings.dereddened or (False if self._settings.dust else None)
         tables = [table.without_rows() for table in self._curves.tables]

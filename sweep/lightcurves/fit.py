@@ -4,21 +4,21 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-import sncosmo
-
+from sweep.engine.second_process import aside
 from sweep.lightcurves.calibration import Calibration
 from sweep.lightcurves.file_source import FileSource
 from sweep.lightcurves.fit_batch import Cuts
 from sweep.lightcurves.job import make_pool
-from sweep.lightcurves.model_folder import ModelInfo
-from sweep.lightcurves.models import DEFAULT_MODEL, load_source
+from sweep.lightcurves.models import DEFAULT_MODEL
 from sweep.lightcurves.readers.inputs import Inputs, LightCurves
 from sweep.lightcurves.results import Fits
 from sweep.lightcurves.settings import ReadingSettings
+from sweep.lightcurves.templates import TemplateBank
 from sweep.pools.classes import Classes
 from sweep.spec import BUILTIN, Cluster
 
 if TYPE_CHECKING:
+    import sncosmo
     from distributed import Client
 
 
@@ -27,7 +27,7 @@ def fit_lightcurves(
     metadata: Inputs | None = None,
     *,
     out: str | os.PathLike[str] | None = None,
-    model: str | os.PathLike[str] | sncosmo.Source = DEFAULT_MODEL,
+    model: "str | os.PathLike[str] | sncosmo.Source" = DEFAULT_MODEL,
     redshift: str | None = None,
     classes: Classes = None,
     columns: Mapping[str, str] | None = None,
@@ -112,13 +112,13 @@ def fit_lightcurves(
         dereddened=dereddened,
         any_magnitude=any_magnitude,
     )
+    bank = aside(TemplateBank, model, checked_cuts.wave_range)
     curves = LightCurves(photometry, metadata, settings, classes)
-    source = load_source(model)
-    filters = Calibration(calibration, bands or {}, settings, ModelInfo.of(source).shifts)
+    filters = Calibration(calibration, bands or {}, settings, lambda: bank().info.shifts)
     return make_pool(
-        FileSource(curves, filters, settings, hashed=out is not None),
-        model=source,
-        cuts=checked_cuts,
+        FileSource(curves, filters, settings, bank, hashed=out is not None),
+        bank(),
+        checked_cuts,
         out=out,
         anchor=anchor,
         any_magnitude=any_magnitude,

@@ -9,15 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import pyarrow as pa
-import sncosmo
 
 from sweep import __version__
 from sweep.engine.runner import Map, runner
 from sweep.errors import SweepError
 from sweep.lightcurves.checkpoints import Checkpoints, read_record
 from sweep.lightcurves.fit_batch import Cuts
-from sweep.lightcurves.model_folder import SNANA_MAG_OFFSET
-from sweep.lightcurves.models import DEFAULT_MODEL, load_source
+from sweep.lightcurves.model_info import SNANA_MAG_OFFSET
 from sweep.lightcurves.output import Files
 from sweep.lightcurves.results import Fits, Tally, write_spec, write_tables
 from sweep.lightcurves.sanity import ImpossibleSampleError
@@ -48,7 +46,7 @@ class Source(Protocol):
     def identity(self) -> dict[str, Any]:
         """Everything about the light curves that decides the results, flat and as JSON holds it."""
 
-    def fit(self, bank: TemplateBank, cuts: Cuts, checkpoints: Checkpoints, run: Map) -> None:
+    def fit(self, cuts: Cuts, checkpoints: Checkpoints, run: Map) -> None:
         """Fit and save the batches that `checkpoints` lacks."""
 
     def tables(self, checkpoints: Checkpoints) -> Iterator[pa.Table]:
@@ -60,9 +58,9 @@ class Source(Protocol):
 
 def make_pool(
     source: Source,
+    bank: TemplateBank,
+    cuts: Cuts,
     *,
-    model: str | os.PathLike[str] | sncosmo.Source = DEFAULT_MODEL,
-    cuts: Cuts | None = None,
     out: str | os.PathLike[str] | None = None,
     anchor: str | os.PathLike[str] = BUILTIN,
     any_magnitude: bool = False,
@@ -70,15 +68,13 @@ def make_pool(
     cluster: Cluster | None = None,
     client: "Client | None" = None,
 ) -> Fits:
-    """Fit a source's light curves, or finish doing so. The parameters are those of `fit_lightcurves`."""
-    cuts = cuts or Cuts()
+    """Fit a source's light curves, or finish doing so. The options are those of `fit_lightcurves`."""
     inputs = [*source.inputs, *([] if anchor == BUILTIN else [Path(anchor).resolve(strict=True)])]
     with ExitStack() as stack:
         files = Files.beside(
             Path(out or Path(stack.enter_context(tempfile.TemporaryDirectory()), "p.parquet"))
         )
         refuse_inputs([*files.results, files.checkpoints], inputs)
-        bank = TemplateBank(load_source(model), cuts.wave_range)
         identity = _identity(source, bank, cuts, anchor) if out else {}
         staging = stack.enter_context(claim(files.pool, inputs))
         checkpoints = Checkpoints(files.checkpoints, staging)
@@ -87,7 +83,7 @@ def make_pool(
         _warn_of_model(bank, cuts)
         try:
             with runner(cluster, client, small=source.small) as run:
-                source.fit(bank, cuts, checkpoints, run)
+                source.fit(cuts, checkpoints, run)
             tally = Tally(source.tables(checkpoints), any_magnitude)
             tally.check()
         except BaseException as error:
@@ -96,7 +92,7 @@ def make_pool(
             raise
         # Until the new record is written, nothing may vouch for the contents of the files being replaced.
         staging.write(files.record, json.dumps({"job": None, "spec": files.owns_spec()}).encode())
-        record = {"model": bank.source.name, "job": as_stored(identity), "notes": source.notes(checkpoints)}
+        record = {"model": bank.name, "job": as_stored(identity), "notes": source.notes(checkpoints)}
         record |= write_tables(source.tables(checkpoints), tally, files, staging, bank, cuts)
         if not out:
             return Fits(files, record).loaded()
@@ -109,7 +105,7 @@ def make_pool(
 def _identity(
     source: Source, bank: TemplateBank, cuts: Cuts, anchor: str | os.PathLike[str]
 ) -> dict[str, Any]:
-    versions = f"snia-sweep {__version__}, sncosmo {sncosmo.__version__}"
+    versions = f"snia-sweep {__version__}, sncosmo {bank.sncosmo_version}"
     own = {"model": bank.digest(), "anchor": os.fspath(anchor), "versions": versions}
     return source.identity() | flatten(cuts) | own
 
@@ -147,6 +143,6 @@ def _warn_of_model(bank: TemplateBank, cuts: Cuts) -> None:
             f"The model's INFO file gives a MAG_OFFSET of {bank.info.mag_offset:g}, and not the usual "
             f"{SNANA_MAG_OFFSET}: fit the anchor with the same model."
         )
-    first, last = bank.source.minphase(), bank.source.maxphase()
+    first, last = bank.phases
     if cuts.phase_range[0] < first or cuts.phase_range[1] > last:
         log.warning(f"The model covers phases {first:g} to {last:g} only: no point beyond them is fitted.")

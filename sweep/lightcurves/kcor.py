@@ -8,9 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import sncosmo
-from astropy.io import fits
-from astropy.utils.exceptions import AstropyWarning
 
 from sweep.errors import SweepError
 from sweep.kernels.compiler import Floats
@@ -38,13 +35,13 @@ class KcorFilter(NamedTuple):
     primary: Floats
     offset: float
 
-    def bandpass(self) -> sncosmo.Bandpass:
-        """The filter, without the zeros that pad it."""
+    def curve(self) -> tuple[Floats, Floats]:
+        """The wavelengths and the transmission, without the zeros that pad them."""
         passing = np.flatnonzero(self.transmission > 0)
         if not passing.size:
             raise SweepError(f"the kcor file's filter {self.name} transmits nothing")
         kept = slice(max(passing[0] - 1, 0), passing[-1] + 2)
-        return sncosmo.Bandpass(self.wave[kept], self.transmission[kept].clip(min=0), name=self.name)
+        return self.wave[kept], self.transmission[kept].clip(min=0)
 
     def primary_magnitude(self, shift: float) -> float:
         """The primary's AB magnitude, up to a constant, with the filter moved by `shift` Angstrom."""
@@ -55,6 +52,9 @@ class KcorFilter(NamedTuple):
 
 def read_kcor(path: Path) -> list[KcorFilter]:
     """The filters of a kcor file."""
+    from astropy.io import fits
+    from astropy.utils.exceptions import AstropyWarning
+
     path.stat()
     try:
         with warnings.catch_warnings(action="ignore", category=AstropyWarning), fits.open(path) as units:

@@ -7,16 +7,14 @@ the three `MAGERR_` keys, and the `MAGSHIFT` and `WAVESHIFT` of a survey's bands
 import io
 import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import sncosmo
 
 from sweep.errors import SweepError
 from sweep.lightcurves.keyed_text import keyed_lines
+from sweep.lightcurves.model_info import AddedError, BandShift, ModelInfo, model_kind, plain_or_gzipped
 from sweep.tables.files import read_text
-
-#: SNANA adds this to the magnitudes of every published SALT2 and SALT3 model; sncosmo does not.
-SNANA_MAG_OFFSET = 0.27
 
 #: Each kind of model, with its files by sncosmo's names for them.
 _COMMON = {"m0": "template_0", "m1": "template_1", "cl": "color_correction", "cd": "color_dispersion"}
@@ -32,58 +30,17 @@ _KINDS = {
 }
 
 
-class AddedError(NamedTuple):
-    """An error (mag) that is added to the model's in bands whose mean wavelength is in a range (Angstrom)."""
-
-    error: float = 0.0
-    low: float = 0.0
-    high: float = 0.0
-
-
-class BandShift(NamedTuple):
-    """A change to one survey's band, made in training: to its primary's magnitude, and its wavelengths."""
-
-    survey: str
-    band: str
-    magnitude: float
-    wavelength: float
-
-
-class ModelInfo(NamedTuple):
-    """What an INFO file says of a model. The defaults are for a model that has no such file."""
-
-    mag_offset: float = SNANA_MAG_OFFSET
-    colour_offset: float = 0.0
-    wave_range: tuple[float, float] = (0.0, 1e9)
-    error_floor: float = 0.0
-    observed_error: AddedError = AddedError()
-    rest_error: AddedError = AddedError()
-    dispersion_max: float = 1e9
-    shifts: tuple[BandShift, ...] = ()
-
-    @classmethod
-    def of(cls, source: sncosmo.Source) -> "ModelInfo":
-        """The settings of a source that `read_model_folder` made, or else the defaults."""
-        return getattr(source, "snana_info", cls())
-
-
-def is_model_folder(folder: Path) -> bool:
-    """Whether a folder holds a model's first template."""
-    return any(_plain_or_gzipped(folder / f"{kind}_template_0.dat") for kind in _KINDS)
-
-
 def read_model_folder(folder: Path) -> sncosmo.Source:
     """The source that a folder holds. `ModelInfo.of` gives its settings."""
-    kind = next((kind for kind in _KINDS if _plain_or_gzipped(folder / f"{kind}_template_0.dat")), None)
-    if kind is None:
+    if (kind := model_kind(folder)) is None:
         wanted = " or ".join(f"{kind}_template_0.dat" for kind in _KINDS)
         raise SweepError(f"{folder}: not a model directory: it has no {wanted}")
     make, names = _KINDS[kind]
-    paths = (_plain_or_gzipped(folder / f"{name}.INFO") for name in (kind.upper(), "SALT2"))
+    paths = (plain_or_gzipped(folder / f"{name}.INFO") for name in (kind.upper(), "SALT2"))
     keys = _InfoKeys(path) if (path := next(filter(None, paths), None)) else None
     texts = {"cl": law} if keys and (law := keys.colour_law()) else {}
     for key in sorted(names.keys() - texts.keys()):
-        if (path := _plain_or_gzipped(folder / f"{kind}_{names[key]}.dat")) is None:
+        if (path := plain_or_gzipped(folder / f"{kind}_{names[key]}.dat")) is None:
             raise SweepError(f"{folder}: the model is incomplete: it has no {kind}_{names[key]}.dat")
         texts[key] = read_text(path)
     try:
@@ -94,10 +51,6 @@ def read_model_folder(folder: Path) -> sncosmo.Source:
     if keys:
         source.snana_info = keys.info()
     return source
-
-
-def _plain_or_gzipped(path: Path) -> Path | None:
-    return next((file for file in (path, path.with_name(f"{path.name}.gz")) if file.is_file()), None)
 
 
 class _InfoKeys:

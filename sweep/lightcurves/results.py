@@ -213,7 +213,7 @@ def write_tables(
     """Write the pool and the failures a batch at a time. Returns the pool's columns and all fates."""
     columns = [n for n in output.POOL_COLUMNS if n in tally.known or n not in output.OPTIONAL_COLUMNS]
     comments = [
-        f"Light-curve fits by snia-sweep {__version__}, with the model {bank.source.name}.",
+        f"Light-curve fits by snia-sweep {__version__}, with the model {bank.name}.",
         f"x0 is on SNANA's scale (MAG_OFFSET {bank.info.mag_offset}): mB = {MB_ZERO} - 2.5 log10(x0).",
         "Cuts: " + " ".join(f"{key}={value}" for key, value in cuts),
     ]

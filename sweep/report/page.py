@@ -55,9 +55,7 @@ class Report:
         for blocks in self.sections.values():
             for block in blocks:
                 if isinstance(block, Picture):
-                    files |= {
-                        f"{block.name}.{kind}": content for kind, content in block.files.result().items()
-                    }
+                    files |= {f"{block.name}.{kind}": content for kind, content in block.files().items()}
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("sweep.report", "."),
             autoescape=True,

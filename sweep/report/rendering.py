@@ -3,21 +3,16 @@
 Rendering takes as long as all the rest of a report, and holds the GIL throughout.
 """
 
-import gc
 import io
-import multiprocessing
-import os
-import signal
-import threading
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from sweep.engine.second_process import aside, second_process
 from sweep.report.style import styled
 
 _DPI = 170
@@ -28,7 +23,7 @@ class Picture(NamedTuple):
 
     name: str
     caption: str
-    files: Future[dict[str, bytes]]
+    files: Callable[[], dict[str, bytes]]
 
 
 #: Takes a figure's name, the figure and its caption. The name must not come from the user.
@@ -38,12 +33,8 @@ Renderer = Callable[[str, Figure, str], Picture]
 @contextmanager
 def renderer() -> Iterator[Renderer]:
     """Start the second process. Its pictures' files must be collected before the block ends."""
-    process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent)
-    try:
-        process.submit(_warm_up)  # so that it has loaded all it needs when the first figure comes
-        yield lambda name, figure, caption: Picture(name, caption, process.submit(render, figure))
-    finally:
-        process.shutdown(cancel_futures=True)
+    with second_process(_warm_up, "spawn"):
+        yield lambda name, figure, caption: Picture(name, caption, aside(render, figure))
 
 
 @styled
@@ -72,17 +63,3 @@ def _warm_up() -> None:
     figure = Figure(figsize=(1, 1), layout="constrained")
     figure.add_subplot()
     render(figure)
-
-
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and end with it, however it ends."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def wait() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=wait, daemon=True).start()
-    gc.freeze()  # each collection would otherwise search all that the imports loaded
-    gc.set_threshold(50_000)

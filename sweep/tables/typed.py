@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +17,8 @@ from sweep.tables.table import Table
 _BATCH_ROWS = 1 << 18
 #: A row group of more rows than this is too large to be one piece.
 _LARGEST_GROUP = 1 << 21
+#: Each part of a row group has to decode those before it.
+_MOST_PARTS = 4
 
 
 class FrameTable(Table):
@@ -47,12 +50,15 @@ class ParquetTable(Table):
 
     path: Path
     _row_groups: list[int] | None = None
+    #: Rows at the start of those groups that belong to other pieces.
+    _skipped = 0
 
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, str(path)
         with self._open() as file:
-            self._stored, self._rows = file.schema_arrow.names, file.metadata.num_rows
+            self._stored = file.schema_arrow.names
             self._sizes = [file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)]
+        self._rows = sum(self._sizes)
         self.sequential = is_gzipped(path) or max(self._sizes, default=0) > _LARGEST_GROUP
         self._set_header(name.strip() for name in self._stored)
 
@@ -70,7 +76,7 @@ class ParquetTable(Table):
         return self._rows
 
     def pieces(self, rows: int) -> Iterator[Table]:
-        """Runs of whole row groups, or else of rows that have been read."""
+        """Runs of small row groups and parts of large ones, or else rows that have been read."""
         start = 0
         if self.sequential:
             for batch in self._record_batches(None):
@@ -83,12 +89,21 @@ class ParquetTable(Table):
         for group, count in enumerate(self._sizes):
             groups, size = [*groups, group], size + count
             if size >= rows or group == len(self._sizes) - 1:
-                yield self._piece(_row_groups=groups, _rows_before=start, _rows=size)
+                parts = min(max(size // rows, 1), _MOST_PARTS)
+                for low, high in pairwise(size * part // parts for part in range(parts + 1)):
+                    yield self._piece(
+                        _row_groups=groups, _skipped=low, _rows_before=start + low, _rows=high - low
+                    )
                 groups, size, start = [], 0, start + size
 
     def _record_batches(self, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
+        start = -self._skipped
         with self._open() as file:
-            yield from file.iter_batches(_BATCH_ROWS, self._row_groups, columns, use_threads=False)
+            for batch in file.iter_batches(_BATCH_ROWS, self._row_groups, columns, use_threads=False):
+                if start + len(batch) > 0:
+                    yield batch[max(-start, 0) : self._rows - start]
+                if (start := start + len(batch)) >= self._rows:
+                    return
 
     def _parts(self, numbers: Sequence[str], text: Sequence[str]) -> Iterator[pa.Table]:
         stored = {name: self._stored[self._header.index(name)] for name in (*numbers, *text)}

@@ -1,6 +1,8 @@
 """kcor files, magnitude systems, dust and a model's INFO file, on exact fluxes whose truth is known."""
 
 import gzip
+import os
+import re
 import shutil
 
 import extinction
@@ -152,6 +154,30 @@ def test_a_model_s_offsets_and_range(fit, kcor, model, caplog):
     assert "MAG_OFFSET of 0," in caplog.text
     with pytest.raises(SweepError, match="MAG_OFFSET needs 1 number"):
         fit(calibration=kcor, model=model("MAG_OFFSET: none"))
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs a second core")
+def test_the_command_leaves_sncosmo_to_a_second_process(cli, kcor, model, analytic_source, offline, tmp_path):
+    """With a kcor filter that the model shifts, and a band of sncosmo's in a stated system."""
+    folder = model("MAG_OFFSET: 0.27\nWAVESHIFT: NOVEL CAM-V 80\nWAVESHIFT: NOVEL v -40")
+    path = write_text(tmp_path / "release" / "sn.dat", observe(analytic_source, shifts={"V": (0.0, 80.0)}))
+    options = path, "--calibration", kcor, "--model", folder, "--band", "v=bessellr@ab-0.2"
+    imports = {}
+    for workers in "12":
+        out = "--workers", workers, "--out", tmp_path / f"{workers}.parquet"
+        done = cli("fit", *options, *out, env=offline | {"PYTHONPROFILEIMPORTTIME": "1"})
+        assert done.returncode == 0, done.stderr
+        imports[workers] = [
+            len(re.findall(rf"\| +{name}$", done.stderr, re.M)) for name in ("numpy", "sncosmo")
+        ]
+    assert imports == {"1": [1, 1], "2": [2, 1]}
+    pd.testing.assert_frame_equal(
+        *(pd.read_parquet(tmp_path / f"{n}.parquet") for n in "12"), check_exact=True
+    )
+
+    done = cli("fit", *options[:-1], "v=nonesuch@ab", "--out", tmp_path / "3.parquet", env=offline)
+    assert done.stderr.startswith("error: cannot load the band 'nonesuch'")
+    assert len(done.stderr.splitlines()) == 1
 
 
 def test_a_model_s_colour_law_errors_and_shifts(fit, kcor, model, analytic_source):

@@ -14,7 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 from sweep.cli import app
-from sweep.lightcurves import fit
+from sweep.lightcurves import templates
 from sweep.lightcurves.models import load_source
 
 PAGE = Path(__file__).parents[2] / "docs/tutorial-pantheon.md"
@@ -55,7 +55,7 @@ def compared(shared, tmp_path_factory):
     commands = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True).stdout
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        patch.setattr(fit, "load_source", {"SALT2.B21": load_source("SALT2.B21")}.__getitem__)
+        patch.setattr(templates, "load_source", {"SALT2.B21": load_source("SALT2.B21")}.__getitem__)
         for command in commands.splitlines():
             CliRunner().invoke(app, command.split("\t")[:-1], catch_exceptions=False)
     assert {path.stem for path in folder.glob("fits/*.fitres")} == {

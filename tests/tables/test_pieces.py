@@ -48,3 +48,16 @@ def test_typed_tables(tmp_path, monkeypatch, kind):
     assert read(pieces) == list(range(24))
     with pytest.raises(SweepError, match="row 30: x is 'many'"):
         read([last])
+
+
+@given(count=st.integers(1, 60), group=st.integers(1, 60), rows=st.integers(1, 20), batch=st.integers(1, 20))
+def test_a_large_row_group_is_shared_between_pieces(tmp_path_factory, count, group, rows, batch):
+    path = tmp_path_factory.getbasetemp() / "groups.parquet"
+    pd.DataFrame({"name": "a", "x": [*map(str, range(count)), "many"]}).to_parquet(path, row_group_size=group)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typed, "_BATCH_ROWS", batch)
+        *pieces, last = open_table(path).pieces(rows)
+        assert read(pieces) == list(range(count + 1 - last._rows))
+        assert last._rows < max(2 * rows + 1, (rows + group) / 4 + 1)
+        with pytest.raises(SweepError, match=f"row {count + 1}: x is 'many'"):
+            read([last])

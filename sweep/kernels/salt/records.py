@@ -1,11 +1,14 @@
 """What the fitter's kernels pass around: the model's tables, and the working space for one light curve."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sweep.kernels.compiler import Floats, Ints
+if TYPE_CHECKING:  # whoever only makes the tables need not import Numba
+    from sweep.kernels.compiler import Floats, Ints
 
 Records = NDArray[np.void]
 
@@ -101,7 +104,7 @@ class Templates(NamedTuple):
     error_phase_step: float
     relative: bool
 
-    def of_bands(self, positions: Ints) -> "Templates":
+    def of_bands(self, positions: Ints) -> Templates:
         """The tables of some of the bands, in the order given."""
         return self._replace(bands=Bands._make(table[positions] for table in self.bands))
 
@@ -155,7 +158,7 @@ class Curve(NamedTuple):
     gain: Floats
 
     @classmethod
-    def empty(cls, templates: Templates, points: int) -> "Curve":
+    def empty(cls, templates: Templates, points: int) -> Curve:
         """Room for a light curve of up to `points` points."""
         bands, _, phases, _ = templates.bands.flux.shape
         shapes = (
@@ -231,7 +234,7 @@ class Solver(NamedTuple):
     duel: Records
 
     @classmethod
-    def empty(cls) -> "Solver":
+    def empty(cls) -> Solver:
         """Room for one fit at a time."""
         here, there = (NormalEquations(np.empty((4, 4)), np.empty((4, 4)), np.empty(4)) for _ in range(2))
         best, rival = (Estimate(np.empty(4), np.empty((4, 4))) for _ in range(2))

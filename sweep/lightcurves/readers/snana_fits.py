@@ -6,14 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import IO, TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from astropy.io import fits
-from astropy.io.fits.verify import VerifyError
-from astropy.utils.exceptions import AstropyWarning
 
 from sweep.errors import SweepError
 from sweep.kernels.compiler import Ints
@@ -25,6 +22,9 @@ from sweep.lightcurves.readers.tables import SEPARATOR_TIME
 from sweep.pools.truth import gentype_names
 from sweep.tables.aliases import PHOTOMETRY, find_column
 from sweep.tables.files import is_gzipped, open_bytes
+
+if TYPE_CHECKING:
+    from astropy.io.fits import Header
 
 _FILE = re.compile(r"(.*)(HEAD|PHOT)(\.FITS)(\.gz)?", re.IGNORECASE)
 
@@ -183,8 +183,11 @@ def _read_span(file: IO[bytes], span: _Layout) -> np.ndarray:
 
 
 @contextmanager
-def _open_table(path: Path) -> Iterator[tuple[fits.Header, _Layout, IO[bytes]]]:
+def _open_table(path: Path) -> Iterator[tuple["Header", _Layout, IO[bytes]]]:
     """A file's keywords, its table's layout, and the file at that table. astropy would unzip it all."""
+    from astropy.io import fits
+    from astropy.utils.exceptions import AstropyWarning
+
     with open_bytes(path) as file, _damage_explained(path):
         with warnings.catch_warnings(action="ignore", category=AstropyWarning):
             keywords, table = fits.Header.fromfile(file), fits.Header.fromfile(file)
@@ -195,6 +198,8 @@ def _open_table(path: Path) -> Iterator[tuple[fits.Header, _Layout, IO[bytes]]]:
 
 @contextmanager
 def _damage_explained(path: Path) -> Iterator[None]:
+    from astropy.io.fits.verify import VerifyError
+
     try:
         yield
     except SweepError:

@@ -34,10 +34,12 @@ def fit_as_simulated(
 ) -> Fits:
     """Simulate and fit each batch in one task, and gather the pool as `fit_lightcurves` does."""
     settings = survey.spec.fit
+    cuts = Cuts(**settings.model_dump(include=set(Cuts.model_fields)))
+    bank = TemplateBank(model or DEFAULT_MODEL, cuts.wave_range)
     return make_pool(
-        _SimulatedLightCurves(survey),
-        model=model or DEFAULT_MODEL,
-        cuts=Cuts(**settings.model_dump(include=set(Cuts.model_fields))),
+        _SimulatedLightCurves(survey, bank),
+        bank,
+        cuts,
         out=out,
         anchor=settings.anchor,
         overwrite=overwrite,
@@ -50,17 +52,17 @@ def fit_as_simulated(
 class _SimulatedLightCurves:
     """The `Source` that `make_pool` takes."""
 
-    def __init__(self, survey: Survey) -> None:
-        self._survey, self._plan = survey, plan_batches(survey)
+    def __init__(self, survey: Survey, bank: TemplateBank) -> None:
+        self._survey, self._bank, self._plan = survey, bank, plan_batches(survey)
         self.inputs, self.small = list(survey.inputs), len(self._plan.quotas) == 1
         self._counts: Counts = {}  # known once `tables` has been through the batches
 
     def identity(self) -> dict[str, Any]:
         return self._survey.identity() | {"fit.dust": self._survey.spec.fit.dust}
 
-    def fit(self, bank: TemplateBank, cuts: Cuts, checkpoints: Checkpoints, run: Map) -> None:
+    def fit(self, cuts: Cuts, checkpoints: Checkpoints, run: Map) -> None:
         spec = self._survey.spec
-        templates = bank.templates(self._survey.pointings.bands, dust=spec.fit.dust or spec.dust)
+        templates = self._bank.templates(self._survey.pointings.bands, dust=spec.fit.dust or spec.dust)
         size = self._plan.objects * _BYTES_PER_OBJECT
         run_batches(self._plan, checkpoints, run, _fitted_batch, (self._survey, templates, cuts), size)
 

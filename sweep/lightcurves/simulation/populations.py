@@ -10,7 +10,7 @@ from sweep.errors import SweepError
 from sweep.kernels.compiler import Floats
 from sweep.kernels.cosmology.distance import LIGHT_SPEED, distance_modulus
 from sweep.kernels.salt.observe import Passbands, Spectra, Transients
-from sweep.lightcurves.model_folder import ModelInfo
+from sweep.lightcurves.model_info import ModelInfo
 from sweep.lightcurves.models import load_band
 from sweep.lightcurves.simulation.distributions import cumulative_rate, draw
 from sweep.lightcurves.simulation.pointings import Pointings

@@ -14,7 +14,7 @@ from sncosmo.utils import sine_interp
 from sweep.errors import SweepError
 from sweep.kernels.compiler import Floats
 from sweep.kernels.salt.observe import LOG_STEP, SHIFTS, ZERO_POINT, Passbands, Spectra
-from sweep.lightcurves.models import DUST_LAWS, load_source
+from sweep.lightcurves.models import load_dust, load_source
 
 R_V = 3.1
 _PHASE_STEP = 0.25  # days; interpolating a SN Ia linearly over this costs 1e-4 of its peak
@@ -122,7 +122,6 @@ def _components(source: sncosmo.Source, fine: Floats, steps: int) -> Floats:
 
 def dust_extinction(law: str, wave: Floats) -> Floats:
     """Magnitudes of extinction per unit E(B-V), held level beyond the law's own range."""
-    dust = DUST_LAWS[law]()
-    dust.set(ebv=1.0)
+    dust = load_dust(law)
     inside = np.clip(wave.ravel(), dust.minwave(), dust.maxwave())
     return -2.5 * np.log10(dust.propagate(inside, np.ones(wave.size))).reshape(wave.shape)

@@ -11,7 +11,7 @@ import numpy as np
 
 from sweep import __version__
 from sweep.kernels.salt.observe import Passbands
-from sweep.lightcurves.model_folder import SNANA_MAG_OFFSET
+from sweep.lightcurves.model_info import SNANA_MAG_OFFSET
 from sweep.lightcurves.models import load_band
 from sweep.lightcurves.simulation.light_curve_cadences import read_light_curve_cadences
 from sweep.lightcurves.simulation.observing_table import read_observing_table
