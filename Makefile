@@ -16,7 +16,7 @@ run:
 
 test:
 	$(install) test
-	"$(VENV)/bin/pytest" $(ARGS)
+	"$(VENV)/bin/pytest" --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint:
 	$(install) lint

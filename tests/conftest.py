@@ -1,3 +1,4 @@
+import compileall
 import itertools
 import os
 import subprocess
@@ -13,6 +14,21 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    """Hundreds of commands would each compile the package where Python is told to write no bytecode."""
+    compileall.compile_dir(Path(sweep.__file__).parent, quiet=2)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """In a parallel run one process takes a whole file, for its fixtures, and all that need a Slurm."""
+    for item in items if config.pluginmanager.has_plugin("xdist") else ():
+        group = (
+            "cluster" if item.path.parent.name == "cluster" else f"{item.path.parent.name}.{item.path.stem}"
+        )
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.hookimpl(wrapper=True)
