@@ -1,11 +1,12 @@
 """`sweep simulate` as a whole command: what a second core gains, and what fitting as it goes gains.
 
-    python benchmarks/simulate_cores.py scaling [--count 4000000] [--fit]
+    python benchmarks/simulate_cores.py scaling [--count 4000000] [--fit] [--rounds N]
     python benchmarks/simulate_cores.py fit [--count 660000] [--release FOLDER]
 
 Both run the ready WFD spec on PLAsTiCC's training set, which --shared holds with sncosmo's data. `scaling`
-confines the command to one core and then to two. `fit` compares `sweep simulate --fit` with `sweep simulate`
-and `sweep fit`, on two cores; FOLDER is the source of an earlier release, whose two commands are timed too.
+confines the command to one core and then to two, as `timing.scaling` explains. `fit` compares `sweep simulate
+--fit` with `sweep simulate` and `sweep fit`, on two cores; FOLDER is the source of an earlier release, whose
+two commands are timed too.
 Times are by the clock, from the start of Python, with compiled kernels. Memory is the largest process's peak.
 """
 
@@ -16,11 +17,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from timing import machine
+from timing import SCALING, machine, scaling
 
 ROOT = Path(__file__).resolve().parents[1]
 PAPER_WFD = 16_470_000
@@ -44,24 +46,31 @@ class Cost:
 
 @dataclass(frozen=True)
 class Commands:
-    """The commands of the package in `source`, run in `folder` on so many cores."""
+    """The commands of the package in `source`, run in `folder` on these cores."""
 
     source: Path
     folder: Path
-    cores: int = 2
+    cores: Sequence[int] = tuple(sorted(os.sched_getaffinity(0))[:2])
 
     def sweep(self, *words: object) -> Cost:
         """Run one command."""
-        cores = sorted(os.sched_getaffinity(0))[: self.cores]
+        confined = "taskset", "--cpu-list", ",".join(map(str, self.cores))
         start = time.perf_counter()
         with tempfile.TemporaryFile("w+") as said:
             child = subprocess.Popen(
-                [sys.executable, "-m", "sweep", *map(str, words), "--workers", str(self.cores)],
+                [
+                    *confined,
+                    sys.executable,
+                    "-m",
+                    "sweep",
+                    *map(str, words),
+                    "--workers",
+                    str(len(self.cores)),
+                ],
                 cwd=self.folder,
                 env=os.environ | {"PYTHONPATH": str(self.source)},
                 stdout=said,
                 stderr=said,
-                preexec_fn=lambda: os.sched_setaffinity(0, cores),
             )
             _, status, used = os.wait4(child.pid, 0)
             if status:
@@ -69,10 +78,10 @@ class Commands:
                 sys.exit(said.read())
         return Cost(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 
-    def simulate(self, count: int, *flags: str) -> Cost:
+    def simulate(self, count: int, *flags: str, out: str = "out") -> Cost:
         """Simulate afresh."""
-        shutil.rmtree(self.folder / "out", ignore_errors=True)
-        return self.sweep("simulate", "wfd.toml", "--out", "out", "--scale", count / PAPER_WFD, *flags)
+        shutil.rmtree(self.folder / out, ignore_errors=True)
+        return self.sweep("simulate", "wfd.toml", "--out", out, "--scale", count / PAPER_WFD, *flags)
 
     def simulate_then_fit(self, count: int) -> Cost:
         """The two commands."""
@@ -80,11 +89,14 @@ class Commands:
         return self.simulate(count) + self.sweep("fit", *files)
 
 
-def scaling(folder: Path, count: int, flags: list[str]) -> None:
-    """Print the cost on one core and on two."""
-    Commands(ROOT, folder).simulate(WARM_UP, *flags)
-    one, two = (Commands(ROOT, folder, cores).simulate(count, *flags) for cores in (1, 2))
-    print(f"one core   {one}\ntwo cores  {two}  {one.seconds / two.seconds:.2f}x")
+def second_core(folder: Path, count: int, flags: list[str], rounds: int) -> None:
+    """Print the time on one core and on two."""
+
+    def run(cores: list[int], tiny: bool) -> float:
+        commands = Commands(ROOT, folder, cores)
+        return commands.simulate(WARM_UP if tiny else count, *flags, out=f"out{cores[0]}").seconds
+
+    print(f"{SCALING}\n{scaling(run, rounds)}")
 
 
 def fitting(folder: Path, count: int, release: Path | None) -> None:
@@ -111,6 +123,7 @@ def main() -> None:
     parser.add_argument("measure", choices=["scaling", "fit"])
     parser.add_argument("--count", type=int)
     parser.add_argument("--fit", action="store_true")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--release", type=Path)
     parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
     options = parser.parse_args()
@@ -126,7 +139,7 @@ def main() -> None:
         for file in data.glob("plasticc/plasticc_train_*.csv.gz"):
             (folder / file.name).symlink_to(file)
         if options.measure == "scaling":
-            scaling(folder, count, ["--fit"] if options.fit else [])
+            second_core(folder, count, ["--fit"] if options.fit else [], options.rounds)
         else:
             fitting(folder, count, options.release)
 
