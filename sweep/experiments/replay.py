@@ -38,7 +38,10 @@ def hubble_diagram(
         `id`, `class`, `z`, `z_hel`, `mu`, `mu_err` and, but for the anchor, any `mu_true` (mag), without any
         objects that the analysis cut. `constrain` takes it as it is.
     """
-    sweep = StoredExperiment(cube_path if isinstance(cube_path, str | os.PathLike) else source_of(cube_path))
+    if isinstance(cube_path, str | os.PathLike):
+        sweep = StoredExperiment(cube_path)
+    else:
+        sweep = StoredExperiment(source_of(cube_path), cube_path.attrs)
     design = sweep.design
     analysis = choose_label("analysis", analysis and str(analysis).lower(), list(sweep.analyses))
     survey = choose_label("survey", survey and str(survey).lower(), design.surveys)

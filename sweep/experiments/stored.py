@@ -47,6 +47,11 @@ def choose_analysis(names: Any, name: str | None) -> str:
 class StoredExperiment:
     """Reads a sweep or a contest back from its cube, without pandas or xarray.
 
+    Parameters
+    ----------
+    opened
+        The attributes of the cube as the caller opened it, if it did. The path must still hold that cube.
+
     Attributes
     ----------
     pools
@@ -55,8 +60,10 @@ class StoredExperiment:
         Gives a survey's pool as each analysis sees it. Large, so only the last two are kept.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], opened: Mapping[Any, Any] | None = None) -> None:
         self._cube = cube = StoredCube(path)
+        if opened and opened.get("identity") not in (None, cube.attrs["identity"]):
+            raise SweepError(f"{path}: holds another cube than when it was opened")
         groups = [array.group for array in cube.arrays.values() if array.variable == "class_code"]
         self._groups = {self._attrs(group)["survey"]: group for group in groups}
         self.pools = {name: json.loads(self._attrs(at)["description"]) for name, at in self._groups.items()}

@@ -1,4 +1,8 @@
-"""One pass over a sweep's trials and one bootstrap of its pools, which every table and figure then shares."""
+"""One pass over a sweep's trials and one bootstrap of its pools, which every table and figure then shares.
+
+The means come from `summary`, which streams, so that a run of any length can print them. Quantiles and paired
+errors need the trials themselves, which are read only when those are asked for.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +15,6 @@ import pandas as pd
 import xarray as xr
 from dask.system import CPU_COUNT
 
-from sweep.errors import SweepError
 from sweep.experiments.contamination import BASELINES, MIXTURE, ROUND, SHIFTS, TERMS_PER_ROUND, Contamination
 from sweep.experiments.draws import ROOT
 from sweep.experiments.runner import Runner
@@ -131,10 +134,7 @@ class Reduction(HoldsCube):
     @cached_property
     def sweep(self) -> StoredExperiment:
         """The design and pools on disk, from which any cell can be drawn."""
-        sweep = StoredExperiment(source := source_of(self.cube))
-        if sweep.pools != self.pools:
-            raise SweepError(f"{source}: holds another cube than when it was opened")
-        return sweep
+        return StoredExperiment(source_of(self.cube), self.cube.attrs)
 
     def case_sets(self) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
         """For each survey, size and analysis: those labels, and its rows of `table`, `perfect` first."""

@@ -36,6 +36,10 @@ def as_tree(cube: Any) -> Any:
         # The caller's results stand, but only `open_cube` knows which trials and files can be trusted,
         # and gives format 1 scores their `analysis`.
         values, checked = cube[name].variable, root[name].variable
+        # Format 1 scores had no `analysis` to drop.
+        kept = {*values.dims, *(["analysis"] if tree.attrs["sweep_format_version"] == 1 else [])}
+        if dropped := [axis for axis, size in checked.sizes.items() if size > 1 and axis not in kept]:
+            raise SweepError(f"the selection has dropped {dropped[0]}; select without drop=True")
         if "trial" in checked.dims and set(checked.dims) <= set(values.dims):
             tree[str(name)] = values if root["done"].all() else values.where(root["done"].variable, checked)
     tree.encoding["source"] = source

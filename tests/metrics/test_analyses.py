@@ -1,11 +1,14 @@
 """The tables of a cube with several analyses."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy import stats
 
-from sweep import SweepError, metrics
+from sweep import SweepError, hubble_diagram, metrics
 from sweep.kernels.result import RESULTS
 from tests.metrics.cubes import small_sweep
 
@@ -41,6 +44,23 @@ def test_each_analysis_has_the_tables_of_a_cube_of_its_own(cube, reduction, tmp_
 def test_a_selection_that_loses_the_name_is_refused(cube):
     with pytest.raises(SweepError, match="without drop=True"):
         metrics.cases(cube.sel(analysis="clipped", drop=True))
+
+
+@pytest.mark.parametrize("chosen", [{"analysis": "clipped"}, {"contaminant": "II"}, {"trial": 3}])
+def test_so_is_one_from_plain_xarray(cube, chosen):
+    root = xr.open_zarr(cube.encoding["source"])
+    with pytest.raises(SweepError, match=f"dropped {next(iter(chosen))}; select without drop=True"):
+        metrics.delta_w(root.sel(chosen, drop=True))
+    np.testing.assert_allclose(metrics.delta_w(root.sel(chosen)), root["delta_w"].sel(chosen), atol=1e-12)
+
+
+def test_a_cube_that_was_replaced_lends_no_draws_to_the_one_in_memory(tmp_path, client):
+    loaded = small_sweep(tmp_path / "c.zarr", client, trials=2).load()
+    shutil.rmtree(tmp_path / "c.zarr")
+    small_sweep(tmp_path / "c.zarr", client, trials=2, seed=7)
+    for use in metrics.cases, hubble_diagram:
+        with pytest.raises(SweepError, match="holds another cube than when it was opened"):
+            use(loaded)
 
 
 def test_cases_has_the_mean_of_every_result(cube, reduction):
