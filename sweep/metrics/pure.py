@@ -30,11 +30,17 @@ def pure_samples(cube: Cube) -> pd.DataFrame:
     """
     reduction = Reduction.of(cube)
     table = reduction.means.loc[reduction.means["classifier"] == "perfect", [*CASE_SET, "w_mean", "w_std"]]
+    table = table.reset_index(drop=True)
     cells = reduction.cube[BASELINES].to_dataset()[["w_mean", "beta"]].isel(classifier=0, drop=True)
-    trials = cells.compute(scheduler="threads").to_dataframe().reset_index()
-    by_set = trials.assign(analysis=trials.get("analysis", next(iter(reduction.analyses)))).groupby(CASE_SET)
-    table = table.join(by_set["beta"].mean(), on=CASE_SET).reset_index(drop=True)
-    errors = table[CASE_SET].join(by_set[["w_mean", "beta"]].sem(), on=CASE_SET)
+    if "analysis" not in cells.dims:
+        cells = cells.drop_vars("analysis", errors="ignore").expand_dims(analysis=list(reduction.analyses))
+    count = cells.count("trial")
+    means = cells.sum("trial") / count.where(count > 0)
+    squares = ((cells**2).sum("trial") - count * means**2).clip(min=0)
+    variances = squares / (count * (count - 1)).where(count > 1)
+    reduced = variances.assign(mean_beta=means["beta"]).compute(scheduler="threads")
+    found = table[CASE_SET].join(reduced.to_dataframe(dim_order=CASE_SET), on=CASE_SET)
+    table["beta"], errors = found["mean_beta"], np.sqrt(found[["w_mean", "beta"]])
 
     truths = {survey: _truth(reduction, survey) for survey in table["survey"].unique()}
     for number, name in enumerate(("w_true", "beta_true")):
