@@ -32,22 +32,19 @@ def command(
 
     The same command resumes an interrupted simulation.
     """
+    from sweep.display import Table, show
     from sweep.lightcurves.simulate import Simulation, simulate
 
     settings = Simulation.read(spec).scaled(scale)
     changes = {} if seed is None else {"seed": seed}
     settings = settings.replace(cluster=settings.cluster.replace(**cluster), **changes)
     result = simulate(settings, out, fit=fit, overwrite=overwrite)
-    print(
-        result.counts.reset_index()
-        .map(lambda v: v if isinstance(v, str) else f"{v:,}")
-        .to_string(index=False),
-        end="\n\n",
-    )
+    rows = [(name, *(f"{n:,}" for n in counts)) for name, *counts in result.counts.itertuples()]
+    show(Table("", ("population", *result.counts), rows))
     if result.fits:
         show_fits(result.fits)
     else:
-        print(f"Next: sweep fit {shlex.join(map(str, _fit_arguments(settings, result, out)))}")
+        print(f"\nNext: sweep fit {shlex.join(map(str, _fit_arguments(settings, result, out)))}")
 
 
 def _fit_arguments(settings: "Simulation", result: "Simulated", out: Path) -> list[Any]:

@@ -37,6 +37,8 @@ from sweep.spec.analysis import refuse_idle_keys
 from sweep.store.identity import flatten, input_hashes, plain
 from sweep.store.layout import Group, Variable
 
+#: Of any experiment: contaminants times rates, or classifiers times thresholds.
+MAX_CASES = 5000
 #: The variables of a selection that no analysis changes.
 COUNTS = {
     "selected": "objects selected, without the anchor and before an analysis's cuts",

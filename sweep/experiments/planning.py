@@ -15,7 +15,7 @@ from sweep.errors import SweepError
 from sweep.experiments.classification import from_counts
 from sweep.experiments.contamination import BASELINES, MIXTURE, Case, Design, contaminant_count, is_coarse
 from sweep.experiments.draws import ROOT
-from sweep.experiments.layout import Arrays, Contents, block_length
+from sweep.experiments.layout import MAX_CASES, Arrays, Contents, block_length
 from sweep.pools import paper
 from sweep.pools.classes import CLASSES, class_name, known_class
 from sweep.pools.pool import IA, Pool
@@ -26,7 +26,6 @@ from sweep.store.identity import flatten
 from sweep.store.layout import Layout
 from sweep.store.migrations import FORMAT_VERSION
 
-MAX_CASES = 5000
 MAX_BLOCK = 256
 _MAY_CHANGE = ("trials", "cluster")  # when a cube is resumed
 _OBJECTS_PER_BLOCK = 100_000_000  # a second or two of work

@@ -17,7 +17,6 @@ from sweep.metrics.selections import HoldsCube, analysis_names, whole_sweep
 #: The labels that cases on the same draws share, and those that cases with one pure sample do.
 DRAWS = ["survey", "sample_size"]
 CASE_SET = [*DRAWS, "analysis"]
-PAPER_SIZE = 3000
 _MEANS = ("w_mean", "w_std", "delta_w", "kld", "emd")
 #: The significances (sigma) of a departure from LCDM that are counted and budgeted.
 DEPARTURES = (2, 3)
@@ -76,13 +75,6 @@ def _shifts(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
     if measure.is_distance:
         columns |= {"departure": distance(means, rows), "desi_angle": angle_from_desi(means, pure)}
     return pd.DataFrame(columns, rows.index)
-
-
-def at_usual_size(rows: pd.DataFrame) -> pd.DataFrame:
-    """One survey's rows of a summary, at the size nearest the paper's that has contaminants."""
-    mixed = rows[rows["contaminant"].notna() & (rows["fom3"] < 1)]
-    sizes = (mixed if len(mixed) else rows)["sample_size"]
-    return rows[rows["sample_size"] == min(sizes, key=lambda size: abs(size - PAPER_SIZE))]
 
 
 def _reduce(cells: xr.Dataset, also: Sequence[str], measures: Iterable[Measure]) -> pd.DataFrame:

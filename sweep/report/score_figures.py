@@ -13,8 +13,8 @@ from sweep.metrics.selections import as_tree
 from sweep.report import panels
 from sweep.report.score_summary import leading_first, robust_leaderboard, w0wa_analyses
 from sweep.report.style import GREY, PAGE_WIDTH, Look, key, literal, looks, styled
-from sweep.scoring.probabilities import reliability
-from sweep.scoring.ranking import curves, design_of, floor
+from sweep.scoring.probabilities import design_of, reliability
+from sweep.scoring.ranking import curves, floor
 from sweep.scoring.shifts import shifts
 
 #: More curves than this cannot be told apart; the tables have them all.

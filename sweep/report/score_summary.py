@@ -12,8 +12,8 @@ from sweep.display import NO_VALUE, Table, counted, listed, number, with_error
 from sweep.experiments.stored import analyses_of
 from sweep.metrics import flags
 from sweep.metrics.selections import analysis_names
-from sweep.scoring.probabilities import USUAL_METRICS
-from sweep.scoring.ranking import COVERAGE, design_of, floor, leaderboard, metric_quality
+from sweep.scoring.probabilities import USUAL_METRICS, design_of
+from sweep.scoring.ranking import COVERAGE, floor, leaderboard, metric_quality
 from sweep.scoring.response import W_DOUBT, hidden_bias
 from sweep.scoring.shifts import NOT_BIASES, differences, shifts, usual_threshold
 

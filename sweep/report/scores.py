@@ -10,8 +10,8 @@ from sweep.report.page import Block, Report, analyses_table
 from sweep.report.rendering import Renderer
 from sweep.report.score_figures import MOST_CURVES, MOST_ROWS, score_curves, score_ranking, score_reliability
 from sweep.report.score_summary import summarize
-from sweep.scoring.probabilities import reliability
-from sweep.scoring.ranking import curves, design_of, leaderboard, metric_quality
+from sweep.scoring.probabilities import design_of, reliability
+from sweep.scoring.ranking import curves, leaderboard, metric_quality
 from sweep.scoring.shifts import differences, shifts, usual_threshold
 
 

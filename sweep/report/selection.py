@@ -12,12 +12,12 @@ from sweep.experiments.stored import choose_label
 from sweep.metrics import flags
 from sweep.metrics.measures import Measure
 from sweep.metrics.reduction import Reduction, contaminated, single_classes
-from sweep.metrics.summary import at_usual_size
 
 Item = TypeVar("Item")
 
 #: A shift of more than this many times the pure sample's width has run away, and is left off a linear scale.
 FARTHEST = 10
+_PAPER_SIZE = 3000
 #: More than these would not be legible in a figure. The tables have all.
 MOST_CLASSES, MOST_RATES, MOST_BASELINES = 11, 6, 8
 #: A pool supplies a case well if it has this many real objects of the class, and a sample takes no more
@@ -96,7 +96,7 @@ def case_sets(
             table = table[table[label] == choose_label(label, given, known)]
     found = {}
     for name, rows in table.groupby("survey", sort=False):
-        rows = _with_weaknesses(at_usual_size(rows), reduction.pools[str(name)])
+        rows = _with_weaknesses(_at_usual_size(rows), reduction.pools[str(name)])
         size, parts = int(rows["sample_size"].iloc[0]), dict(list(rows.groupby("analysis")))
         found[str(name)] = [
             CaseSet(reduction, str(name), size, each, parts[each])
@@ -104,6 +104,12 @@ def case_sets(
             if each in parts
         ]
     return found
+
+
+def _at_usual_size(rows: pd.DataFrame) -> pd.DataFrame:
+    """One survey's rows, at the size nearest the paper's that has contaminants."""
+    sizes = (mixed if len(mixed := contaminated(rows)) else rows)["sample_size"]
+    return rows[rows["sample_size"] == min(sizes, key=lambda size: abs(size - _PAPER_SIZE))]
 
 
 def _with_weaknesses(rows: pd.DataFrame, pool: dict[str, Any]) -> pd.DataFrame:

@@ -33,21 +33,24 @@ def design_of(cube: xr.DataTree) -> dict[str, Any]:
     return json.loads(cube.attrs["design"])
 
 
+def drawn_counts(cube: xr.DataTree) -> dict[str, float]:
+    """The mean number of each class in a draw. Refuses scores without true classes."""
+    if (counts := design_of(cube)["counts"]) is None:
+        raise SweepError("the pool had no true classes, so its classifiers cannot be ranked; see `shifts`")
+    return counts
+
+
 class _Scored:
     """A cube's scored objects, weighted so that the classes are in the drawn population's proportions."""
 
     def __init__(self, cube: xr.DataTree) -> None:
-        self.design = design = design_of(cube)
-        if design["counts"] is None:
-            raise SweepError(
-                "the pool had no true classes, so its classifiers cannot be judged; see `shifts`"
-            )
+        self.design, counts = design_of(cube), drawn_counts(cube)
         (node,) = cube["pools"].children.values()
         self.pool = node.to_dataset()
         codes, classes = self.pool["class_code"].to_numpy(), self.pool["class_code"].attrs["classes"]
-        shares = np.array([*(design["counts"].get(name, 0) for name in classes), 0], float)
+        shares = np.array([*(counts.get(name, 0) for name in classes), 0], float)
         self.rows = np.flatnonzero(shares[codes] > 0)
-        self.rows = self.rows[self.rows >= design["anchor_size"]]
+        self.rows = self.rows[self.rows >= self.design["anchor_size"]]
         codes = codes[self.rows]
         self.weight, self.is_ia = shares[codes] / np.bincount(codes)[codes], codes == classes.index(IA)
         self.names = cube.indexes["classifier"]

@@ -23,7 +23,7 @@ from sweep.metrics.estimate import Estimate
 from sweep.metrics.flags import BOUNDS, DOUBTS, flag_share
 from sweep.metrics.selections import analysis_names, as_tree
 from sweep.pools.real_objects import real_objects
-from sweep.scoring.probabilities import USUAL_METRICS, design_of, responses, usual_metrics
+from sweep.scoring.probabilities import USUAL_METRICS, drawn_counts, responses, usual_metrics
 from sweep.scoring.response import hidden_bias
 from sweep.scoring.square_error import SquareError
 from sweep.store.cube import open_cube, pool_descriptions, source_of
@@ -67,7 +67,7 @@ def mean_square_terms(shift: Floats, width: Floats, share: float) -> Floats:
 
 def _rounds(cube: xr.DataTree, cells: xr.Dataset, analysis: str) -> tuple[dict[str, Floats], float]:
     """The finished rounds of `RESAMPLED`, each of shape (classifier, threshold, round, 2); and the share."""
-    ((survey, pool),), counts = pool_descriptions(cube).items(), design_of(cube)["counts"]
+    ((survey, pool),), counts = pool_descriptions(cube).items(), drawn_counts(cube)
     share, _ = thinning(counts, real_objects(survey, pool, subset=True))
     numbers = cells["trial"].to_numpy()
     first = numbers[(numbers % 2 == 0) & np.isin(numbers + 1, numbers) & (numbers < RESAMPLED_TRIALS)]
@@ -86,9 +86,7 @@ def _rounds(cube: xr.DataTree, cells: xr.Dataset, analysis: str) -> tuple[dict[s
 @lru_cache(maxsize=1)
 def _resample_again(path: str, identity: str, trials: int) -> xr.Dataset:
     """Format 1 stored resamples that took every emulated object for a real one."""
-    stored, cube = StoredExperiment(path), open_cube(path)
-    if cube.attrs["identity"] != identity:
-        raise SweepError(f"{path}: holds another cube than when it was opened")
+    stored, cube = StoredExperiment(path, {"identity": identity}), open_cube(path)
     (contest, pools), dims = stored.at(()), ("analysis", *_DIMS, "trial")
     found = Runner(pools).run(contest.resample, range(trials))
     arrays = {f"{name}_resampled": (dims[-found[ROOT][name].ndim :], found[ROOT][name]) for name in RESAMPLED}
@@ -99,10 +97,7 @@ class _Ranking:
     """The cases of a scores cube under one analysis: their `curves`, and the estimates behind those."""
 
     def __init__(self, cube: xr.DataTree, analysis: str | None) -> None:
-        if (counts := design_of(cube)["counts"]) is None:
-            raise SweepError(
-                "the pool had no true classes, so its classifiers cannot be ranked; see `shifts`"
-            )
+        counts = drawn_counts(cube)
         cells = finished(cube, analysis).transpose(*_DIMS, "trial")
         means = cells[["kld", "emd", "purity", "efficiency", "selected", "n_cut"]].mean("trial", skipna=False)
         curves = means.assign(flag_shares(cells)).compute(scheduler="synchronous")

@@ -36,7 +36,7 @@ from sweep.errors import SweepError, UnsupportedAnalysisError
 from sweep.experiments.contest import PREDICTIONS, REFERENCE, USUAL_THRESHOLD, ClassifierContest
 from sweep.experiments.draws import ROOT
 from sweep.experiments.fill import fill
-from sweep.experiments.layout import COUNTS, Arrays, Contents, block_length, fixed_arrays
+from sweep.experiments.layout import COUNTS, MAX_CASES, Arrays, Contents, block_length, fixed_arrays
 from sweep.experiments.runner import Runner, run_block
 from sweep.kernels.compiler import Floats
 from sweep.progress import log
@@ -56,7 +56,6 @@ from sweep.store.writing import open_store
 if TYPE_CHECKING:
     from distributed import Client
 
-MAX_CASES = 5000
 MAX_BLOCK = 1024
 _OBJECTS_PER_BLOCK = 50_000_000  # a second or two of work
 

@@ -6,9 +6,11 @@ import xarray as xr
 
 from sweep.errors import SweepError
 from sweep.experiments.contest import USUAL_THRESHOLD, fewest_selected
+from sweep.experiments.stored import choose_label
 from sweep.metrics.estimate import moments
 from sweep.metrics.selections import as_tree
-from sweep.scoring.ranking import design_of, finished, flag_shares
+from sweep.scoring.probabilities import design_of
+from sweep.scoring.ranking import finished, flag_shares
 
 NOT_BIASES = (
     "These shifts are not biases. Without true classes there is no right answer to measure against: "
@@ -70,9 +72,8 @@ def differences(
         `classifier`, `other`, `difference` (the first's w less the other's) and its bootstrap `error`.
     """
     cells, thresholds = _cells(cube := as_tree(cube), analysis), cube.indexes["threshold"].tolist()
-    if threshold is not None and threshold not in thresholds:
-        raise SweepError(f"threshold must be one of {', '.join(map(str, thresholds))}, not {threshold!r}")
-    cells = cells.sel(threshold=usual_threshold(cube) if threshold is None else threshold, drop=True)
+    chosen = choose_label("threshold", usual_threshold(cube) if threshold is None else threshold, thresholds)
+    cells = cells.sel(threshold=chosen, drop=True)
     w = cells[["w_mean_observed", "w_mean"]].compute(scheduler="synchronous")
     gaps = w - w.rename(classifier="other")
     pairs = xr.Dataset({"difference": gaps["w_mean_observed"], "error": _spread(gaps["w_mean"])})

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sweep.errors import SweepError
+from sweep.kernels.result import NO_SAMPLE, NOT_CONVERGED, UNRESOLVED
 from sweep.store import migrations
 from sweep.store.chunks import PADDING, ArrayFiles, Index
 from sweep.store.stored import MENDS, StoredCube
 
-_NOT_CONVERGED, _UNRESOLVED, _NO_SAMPLE = 4, 16, 32  # flags
 _READERS = 8  # threads; a parallel file system answers each request slowly, but many at once
 
 
@@ -169,5 +169,5 @@ def _valueless(cube: StoredCube, name: str, block: Index, trials: int) -> np.nda
         states = flags.decode((cube.path / flags.key(cube.block_index(flags, block))).read_bytes())
     except (OSError, ValueError, RuntimeError):
         return np.zeros(trials, bool)
-    mask = _NO_SAMPLE if cube.version > 1 else _NO_SAMPLE | _NOT_CONVERGED | _UNRESOLVED
+    mask = NO_SAMPLE if cube.version > 1 else NO_SAMPLE | NOT_CONVERGED | UNRESOLVED
     return (states.reshape(-1, cube.block)[:, :trials] & mask).all(axis=0)

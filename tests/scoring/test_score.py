@@ -13,7 +13,8 @@ from sweep import SweepError
 from sweep.experiments.stored import analyses_of
 from sweep.pools.builtin import builtin_anchor
 from sweep.scoring import score as driver
-from sweep.scoring.ranking import curves, design_of, leaderboard
+from sweep.scoring.probabilities import design_of
+from sweep.scoring.ranking import curves, leaderboard
 
 
 def test_knowing_the_truth_scores_exactly_zero(score, pool):

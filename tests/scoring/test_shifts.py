@@ -6,7 +6,8 @@ import pytest
 
 import sweep
 from sweep.experiments.population import bootstrap
-from sweep.scoring.ranking import design_of, leaderboard
+from sweep.scoring.probabilities import design_of
+from sweep.scoring.ranking import leaderboard
 from sweep.scoring.shifts import differences, shifts
 
 
