@@ -145,6 +145,8 @@ def _sncosmo_aside(workers: int | None) -> AbstractContextManager[None]:
         return nullcontext()  # NumPy starts threads, after which a fork is not safe
     from sweep.engine.second_process import second_process
 
+    # A fit has no large matrix, and BLAS's idle threads would spin on the core that the other process needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     return second_process(_import_sncosmo, "fork")
 
 

@@ -96,14 +96,18 @@ class FileSource:
         self.small = sum(path.stat().st_size for path in self.inputs) < _SMALL
         self._filters: dict[Label, Filter | None] = {}
         self._judged, self._bank = settings.any_magnitude, bank
-        self._learn(sample.used_labels() if (sample := curves.sample()) else ())
-        hashers = ThreadPoolExecutor(THREADS_PER_PROCESS)
+        sample, hashers = curves.sample(), ThreadPoolExecutor(THREADS_PER_PROCESS)
         self._hashes = {
             name: [hashers.submit(content_hash, s) for s in group if hashed] for name, group in groups.items()
         }
         hashers.shutdown(wait=False)
-        load_compiler()  # while a second process, if there is one, loads those bands
-        self._templates()
+        try:
+            self._learn(sample.used_labels() if sample else ())
+            load_compiler()  # while a second process, if there is one, loads those bands
+            self._templates()
+        except BaseException:
+            hashers.shutdown(wait=False, cancel_futures=True)  # or Python would finish them before it exits
+            raise
         readers = [(reader.pieces, reader.sequential) for reader in curves.snana] + [
             (partial(table_pieces, table, number, batch.BATCH_POINTS), table.table.sequential)
             for number, table in enumerate(curves.tables)
