@@ -24,6 +24,7 @@ label become `_`.
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -223,13 +224,17 @@ def write_tables(
         staging.writing(files.failures) as failures,
         output.pool_writer(pool, files, columns, comments) as write_pool,
         output.failures_writer(failures) as write_failures,
+        ThreadPoolExecutor(1) as thread,
     ):
         for fits in read_ahead(_joined(tables)):
             survived = pc.equal(fits["reason"], "")
-            write_failures(fits.select(output.FAILURE_COLUMNS).filter(pc.invert(survived)))
+            lost = thread.submit(
+                write_failures, fits.select(output.FAILURE_COLUMNS).filter(pc.invert(survived))
+            )
             fits = _with_truth(fits.filter(survived))
             by_name = numbers.take(pc.index_in(fits["survey"].fill_null(""), names))
             write_pool(_replaced(fits, "idsurvey", pc.coalesce(fits["idsurvey"], by_name)).select(columns))
+            lost.result()
     fates = pd.DataFrame(
         [(*fate, count) for fate, count in sorted(tally.fates.items())], None, [*_FATE, "count"]
     )
