@@ -48,6 +48,11 @@ NEW_COMMANDS = (
     *(f"run --out {{n}}.{number}x.zarr {choice}" for number, choice in enumerate(CHOICES)),
     *(f"constrain {rows}.csv --anchor builtin {choice}" for choice in CHOICES for rows in (3000, 300_000)),
     "score pool.parquet --anchor builtin --out {n}.three.zarr",
+    *(
+        f"{command} --anchor builtin --out {{n}}.{number}y.{ending} {choice}"
+        for command, ending in (("score pool.parquet", "zarr"), ("follow-up 3000.csv", "csv"))
+        for number, choice in enumerate(("--analysis bbc", "--model w0wa"))
+    ),
 )
 
 
