@@ -30,7 +30,7 @@ from sweep.lightcurves.calibration import Calibration
 from sweep.lightcurves.checkpoints import Checkpoints, pack, unpack
 from sweep.lightcurves.fit_batch import NO_PHOTOMETRY, Cuts
 from sweep.lightcurves.piece_fitter import Outcome, PieceFitter, Stream, run_task, table_pieces
-from sweep.lightcurves.readers.catalogue import id_keys
+from sweep.lightcurves.readers.catalogue import Keys, id_keys
 from sweep.lightcurves.readers.grouping import ScatteredError, SeenObjects, regrouped, whole_runs
 from sweep.lightcurves.readers.inputs import LightCurves
 from sweep.lightcurves.readers.metadata import objects_of
@@ -95,6 +95,7 @@ class FileSource:
         self.inputs = [source for group in groups.values() for source in group if isinstance(source, Path)]
         self.small = sum(path.stat().st_size for path in self.inputs) < _SMALL
         self._filters: dict[Label, Filter | None] = {}
+        self._fitted: list[Keys] = []
         self._judged, self._bank = settings.any_magnitude, bank
         sample, hashers = curves.sample(), ThreadPoolExecutor(THREADS_PER_PROCESS)
         self._hashes = {
@@ -153,7 +154,7 @@ class FileSource:
             def record(fits: pa.Table) -> None:
                 advance(len(fits))
                 if tables:
-                    seen.add(fits["id"].to_pandas())
+                    seen.add(self._note(fits))
 
             try:
                 self._fit_streams(self._files, progress, record)
@@ -169,7 +170,12 @@ class FileSource:
         tables, scratch = self._curves.tables, progress.checkpoints.staging.folder
         stream = Stream(_REGROUPED, lambda: whole_runs(regrouped(tables, scratch), tables))
         with progress_bar("Fitting", self._curves.count or None) as advance:
-            self._fit_streams([stream], progress, lambda fits: advance(len(fits)))
+            self._fit_streams([stream], progress, lambda fits: advance(len(self._note(fits))))
+
+    def _note(self, fits: pa.Table) -> Keys:
+        """Remember that these objects have photometry. Returns their keys."""
+        self._fitted.append(id_keys(fits["id"].to_pandas()))
+        return self._fitted[-1]
 
     def _fit_streams(self, streams: list[Stream], progress: _Progress, record: _Recorder) -> None:
         """Bring each stream to its end. A piece with a new band stops the round, which then starts again."""
@@ -247,13 +253,11 @@ class FileSource:
 
     def tables(self, checkpoints: Checkpoints) -> Iterator[pa.Table]:
         """The fits in the order of the files, and then the objects that have no photometry."""
-        keys = [np.empty(0, np.uint64)]
+        yield from filter(len, self._in_order(checkpoints))
+        keys = np.concatenate([np.empty(0, np.uint64), *self._fitted])
         catalogue = self._curves.context.catalogue
         listed = catalogue if self._curves.tables and catalogue and catalogue.has_redshifts else None
-        for fits in filter(len, self._in_order(checkpoints)):
-            keys += [id_keys(fits["id"].to_pandas())] if listed else []
-            yield fits
-        if listed and (absent := ~pd.Series(listed.keys).isin(np.concatenate(keys))).any():
+        if listed and (absent := ~pd.Series(listed.keys).isin(keys)).any():
             objects = objects_of(listed.facts[absent], self._curves.context.choices.redshift_kind)
             yield unpack(pack(objects.assign(reason=NO_PHOTOMETRY)))[0]
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from sweep.lightcurves.batch import Batch
 from sweep.lightcurves.calibration import Calibration
+from sweep.lightcurves.readers.catalogue import id_keys
 from sweep.lightcurves.readers.grouping import ScatteredError, SeenObjects, in_order, regrouped, whole_runs
 from sweep.lightcurves.readers.inputs import Inputs, LightCurves
 from sweep.lightcurves.readers.reading import Reading
@@ -51,6 +52,6 @@ def _readings(curves: LightCurves, regroup: bool) -> Iterator[Reading]:
     ):
         reading = assemble(rows, curves.tables, curves.context)
         if not regroup:
-            seen.add(reading.objects["id"])
+            seen.add(id_keys(reading.objects["id"]))
         yield reading
     seen.check()

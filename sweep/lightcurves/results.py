@@ -48,6 +48,7 @@ from sweep.progress import log
 from sweep.spec import BUILTIN
 from sweep.store.claim import Staging
 from sweep.tables import open_table
+from sweep.tables.table import gathered
 
 #: Small batches are joined until they hold this many objects.
 _GATHERED = 50_000
@@ -185,14 +186,7 @@ class Tally:
 def _joined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """The same rows in fewer tables, of one schema."""
     names = list(dict.fromkeys([*output.POOL_COLUMNS, *output.FAILURE_COLUMNS, *_DROPPED, "zp"]))
-    held, rows = [], 0
-    for table in filter(len, tables):
-        held.append(table)
-        if (rows := rows + len(table)) >= _GATHERED:
-            yield conform(pa.concat_tables(held, promote_options="permissive"), names)
-            held, rows = [], 0
-    if held:
-        yield conform(pa.concat_tables(held, promote_options="permissive"), names)
+    return (conform(fits, names) for fits in gathered(tables, _GATHERED))
 
 
 def _with_truth(fits: pa.Table) -> pa.Table:

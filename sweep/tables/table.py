@@ -17,6 +17,18 @@ from sweep.tables.aliases import find_column
 MAX_ROWS = 30_000_000
 
 
+def gathered(parts: Iterable[pa.Table], at_least: int) -> Iterator[pa.Table]:
+    """The same rows in tables of at least so many, but for the last. None is empty."""
+    held, rows = [], 0
+    for part in filter(len, parts):
+        held.append(part)
+        if (rows := rows + len(part)) >= at_least:
+            yield pa.concat_tables(held, promote_options="permissive")
+            held, rows = [], 0
+    if held:
+        yield pa.concat_tables(held, promote_options="permissive")
+
+
 class Table(ABC):
     """A table of which only the header has been read.
 
@@ -104,12 +116,13 @@ class Table(ABC):
         columns |= {name: pa.chunked_array(labels[name], pa.large_string()).to_pandas() for name in text}
         return pd.DataFrame(columns, copy=False)
 
-    def batches(self, numbers: Iterable[str] = (), text: Iterable[str] = ()) -> Iterator[pd.DataFrame]:
-        """Like `read`, a few megabytes at a time. The index runs on from one batch to the next."""
+    def batches(
+        self, numbers: Iterable[str] = (), text: Iterable[str] = (), at_least: int = 1
+    ) -> Iterator[pd.DataFrame]:
+        """Like `read`, a few megabytes or `at_least` so many rows at a time. The index runs on throughout."""
         start = 0
-        for part in self._agreed_parts(*self._checked(numbers, text)):
-            if part.num_rows:
-                yield part.to_pandas(use_threads=False).set_axis(pd.RangeIndex(start, start + part.num_rows))
+        for part in gathered(self._agreed_parts(*self._checked(numbers, text)), at_least):
+            yield part.to_pandas(use_threads=False).set_axis(pd.RangeIndex(start, start + part.num_rows))
             start += part.num_rows
 
     def where(self, row: int) -> str:

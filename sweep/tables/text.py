@@ -85,7 +85,7 @@ class TextTable(Table):
             with open_bytes(self.path) as stream:
                 stream.seek(start)
                 content = stream.read(size)
-        yield io.BytesIO(b"\n" * self._layout.line + content)
+        yield io.BytesIO(content)
 
     @contextmanager
     def _open(self) -> Iterator[TextIO]:
@@ -110,7 +110,7 @@ class TextTable(Table):
 
     def _blocks(self) -> Iterator[Block]:
         with self._open() as stream:
-            done = sum(1 for _ in islice(stream, self._layout.line))
+            done = self._layout.line if self._span else sum(1 for _ in islice(stream, self._layout.line))
             while text := stream.read(_BLOCK) + self._line(stream):
                 text += "" if text.endswith("\n") else "\n"
                 block = rows_of(text.encode(errors="surrogateescape"), done, self._layout)

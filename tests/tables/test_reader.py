@@ -202,6 +202,10 @@ def test_batches_and_lines_across_blocks(saved, monkeypatch):
     assert max(map(len, batches)) < 20
     assert pd.concat(batches)["n"].to_dict() == {n: n for n in range(200)}
     assert opened.where(150).endswith("line 302")
+    *full, last = larger = list(opened.batches(numbers=["n"], at_least=60))
+    assert all(60 <= len(batch) < 80 for batch in full)
+    assert 0 < len(last) < 60
+    pd.testing.assert_frame_equal(pd.concat(larger), pd.concat(batches))
 
 
 def test_too_many_rows_are_refused_from_the_first_block(saved, monkeypatch):

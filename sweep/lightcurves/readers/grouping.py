@@ -29,10 +29,10 @@ class SeenObjects:
         self._keys: list[Keys] = [np.empty(0, np.uint64)]
         self._unchecked = 0
 
-    def add(self, ids: pd.Series) -> None:
-        """Record that these objects are complete."""
-        self._keys.append(id_keys(ids))
-        self._unchecked += len(ids)
+    def add(self, keys: Keys) -> None:
+        """Record that the objects with these `id_keys` are complete."""
+        self._keys.append(keys)
+        self._unchecked += len(keys)
         if self._unchecked >= self._keys[0].size:
             self.check()
 

@@ -139,7 +139,8 @@ class PhotometryTable:
         numbers = [name for name in self._names.values() if name not in text]
         text += [name for name in self.inline.text if name not in self._stated]
         numbers += [name for name in self.inline.numbers if name not in self._stated]
-        for chunk in piece.batches(numbers, text):
+        # A piece usually comes whole, since pandas holds the GIL about as long for few rows as for many.
+        for chunk in piece.batches(numbers, text, at_least=2 * batch.BATCH_POINTS):
             columns = {key: chunk[name] for key, name in self._names.items()}
             columns |= {_FACT + fact: chunk[name] for fact, name in facts.items()}
             rows = pd.DataFrame(columns | self._constants() | {"table": np.int32(number)}, copy=False)
